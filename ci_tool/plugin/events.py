@@ -1,0 +1,47 @@
+"""Internal. Messages from the processes under test to the CLI.
+
+Events are lines of JSON appended to one file. Launches are too many for that, so each
+process counts them in a mapped file, which stays exact when the process is killed.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import mmap
+import os
+import threading
+from pathlib import Path
+
+_FOLDER = Path(os.environ.get("CI_TOOL_EVENTS", ""))
+_lock = threading.Lock()
+_counter: memoryview | None = None
+
+
+def emit(kind: str, **fields: object) -> None:
+    """Append one event. A single write keeps the lines of concurrent processes apart."""
+    with contextlib.suppress(FileNotFoundError), (_FOLDER / "events.jsonl").open("ab", buffering=0) as file:
+        file.write(json.dumps({"kind": kind, **fields}).encode() + b"\n")
+
+
+def count_launch() -> None:
+    global _counter
+    with _lock:
+        if _counter is None:
+            with (_FOLDER / f"{os.urandom(8).hex()}.launches").open("w+b", buffering=0) as file:
+                file.write(bytes(8))
+                _counter = memoryview(mmap.mmap(file.fileno(), 8)).cast("Q")
+        _counter[0] += 1
+
+
+def launches() -> int:
+    """The launches of this process."""
+    return 0 if _counter is None else _counter[0]
+
+
+def _after_fork() -> None:
+    global _counter, _lock
+    _counter, _lock = None, threading.Lock()
+
+
+os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,55 @@
+"""Internal. Prints what the CLI needs to know about an interpreter. A script, run before any environment exists.
+
+Its one argument is the CLI's copy of `packaging`, which the interpreter may lack.
+"""
+
+import importlib
+import importlib.metadata
+import importlib.util
+import json
+import site
+import sys
+import sysconfig
+from pathlib import Path
+from typing import Any
+
+
+def _distribution(distribution: importlib.metadata.Distribution) -> "dict[str, Any]":
+    name = distribution.metadata["Name"]
+    described = {
+        "name": name,
+        "version": distribution.version,
+        "scripts": {point.name: point.value for point in distribution.entry_points if point.group == "console_scripts"},
+    }
+    if name.lower().startswith("flashinfer"):
+        described["entries"] = sorted({file.parts[0] for file in distribution.files or ()})
+        described["record"] = distribution.read_text("RECORD") or ""
+        described["url"] = json.loads(distribution.read_text("direct_url.json") or "{}").get("url")
+    return described
+
+
+def main() -> None:
+    spec = importlib.util.spec_from_file_location("packaging", sys.argv[1])
+    assert spec
+    assert spec.loader
+    for name in [name for name in sys.modules if name.partition(".")[0] == "packaging"]:
+        del sys.modules[name]
+    sys.modules["packaging"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules["packaging"])
+
+    sites = {*site.getsitepackages(), site.getusersitepackages()}
+    flashinfer = importlib.util.find_spec("flashinfer")
+    found = {
+        "executable": sys.executable,
+        "markers": importlib.import_module("packaging.markers").default_environment(),
+        "tags": [str(tag) for tag in importlib.import_module("packaging.tags").sys_tags()],
+        "sites": [entry for entry in sys.path if entry in sites and Path(entry).is_dir()],
+        "scripts": sysconfig.get_path("scripts"),
+        "flashinfer_file": flashinfer and flashinfer.origin,
+        "distributions": [_distribution(one) for one in importlib.metadata.distributions() if one.metadata["Name"]],
+    }
+    print("\n" + json.dumps(found))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,142 @@
+"""Internal. The pytest plugin: reports each test's outcome as it ends. PYTEST_DONT_REWRITE"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Generator
+from typing import Any
+
+import pytest
+
+from . import events, limits, recorder
+from .failures import describe
+
+_REPORTER = "CI_TOOL_PYTEST_REPORTER"
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.pluginmanager.register(_Classifier())
+    # Only the outermost pytest reports: not xdist's workers, nor a pytest that a test starts.
+    if _REPORTER not in os.environ:
+        os.environ[_REPORTER] = "1"
+        config.add_cleanup(lambda: os.environ.__delitem__(_REPORTER) if _REPORTER in os.environ else None)
+        config.pluginmanager.register(_Reporter(config))
+
+
+class _Classifier:
+    """Turns a failure that is a limit of the host level into a skip, and attaches the text of the others."""
+
+    def __init__(self) -> None:
+        self._fixtures_that_read: set[str] = set()
+        self._begin()
+
+    def _begin(self) -> None:
+        self._reads = recorder.uncomputed_reads()
+        self._launches = events.launches()
+
+    def pytest_runtest_logstart(self) -> None:
+        self._begin()
+
+    def pytest_collectstart(self) -> None:
+        self._begin()
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, None]:
+        before = recorder.uncomputed_reads()
+        yield
+        if fixturedef.scope != "function" and recorder.uncomputed_reads() > before:
+            self._fixtures_that_read.add(fixturedef.argname)
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, item: pytest.Item, call: Any) -> Generator[None, Any, None]:
+        report = (yield).get_result()
+        if report.failed and call.excinfo:
+            read = bool(self._fixtures_that_read.intersection(getattr(item, "fixturenames", ())))
+            self._classify(report, call.excinfo.value, read)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_make_collect_report(self) -> Generator[None, Any, None]:
+        report = (yield).get_result()
+        excinfo = getattr(getattr(report, "call", None), "excinfo", None)
+        if report.failed and excinfo:
+            error = excinfo.value
+            wrapped = isinstance(error, pytest.Collector.CollectError) and error.__cause__
+            self._classify(report, wrapped or error, fixture_read=False)
+
+    def _classify(self, report: Any, error: BaseException, fixture_read: bool) -> None:
+        reason = self._limit(error, fixture_read) if recorder.HOST else None
+        if reason is None:
+            report.ci_tool_text = describe(error)
+        else:
+            report.outcome = "skipped"
+            report.longrepr = (report.fspath, 0, f"needs-gpu: {reason}")
+            report.ci_tool_needs_gpu = reason
+
+    def _limit(self, error: BaseException, fixture_read: bool) -> str | None:
+        if reason := limits.missing_device(error):
+            return reason
+        if (fixture_read or recorder.uncomputed_reads() > self._reads) and limits.could_be_about_values(error):
+            return "it checks values that a kernel would have computed"
+        if events.launches() > self._launches and str(error).startswith("DID NOT RAISE"):
+            return "it expects an error from a native call that was only recorded"
+        return None
+
+
+class _Reporter:
+    def __init__(self, config: pytest.Config) -> None:
+        self._root = config.rootpath
+        self._paths: dict[str, str] = {}
+        self._reports: dict[str, list[Any]] = {}
+
+    def _id(self, nodeid: str) -> str:
+        """The node id with an absolute path, since pytest's root differs from one invocation to the next."""
+        file, separator, name = nodeid.partition("::")
+        return f"{self._paths.get(nodeid) or self._root / file}{separator}{name}"
+
+    def pytest_collectstart(self, collector: pytest.Collector) -> None:
+        self._paths[collector.nodeid] = str(collector.path)
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if not report.passed:
+            self._emit(report.nodeid, [report])
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._paths.update((item.nodeid, str(item.path)) for item in session.items)
+        events.emit("collected", ids=[self._id(item.nodeid) for item in session.items])
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
+        events.emit("collected", ids=[self._id(nodeid) for nodeid in ids])
+
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        events.emit("test-start", id=self._id(nodeid))
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._reports.setdefault(report.nodeid, []).append(report)
+        if report.when not in ("setup", "call", "teardown"):  # xdist's report of a crashed worker
+            self.pytest_runtest_logfinish(report.nodeid)
+
+    def pytest_runtest_logfinish(self, nodeid: str) -> None:
+        if nodeid in self._reports:
+            self._emit(nodeid, self._reports.pop(nodeid))
+
+    def _emit(self, nodeid: str, reports: list[Any]) -> None:
+        if failed := [report for report in reports if report.failed]:
+            outcome, detail = "failed", getattr(failed[0], "ci_tool_text", None) or failed[0].longreprtext
+        elif limited := [report for report in reports if hasattr(report, "ci_tool_needs_gpu")]:
+            outcome, detail = "needs-gpu", limited[0].ci_tool_needs_gpu
+        elif any(report.when == "call" and report.passed for report in reports):
+            outcome, detail = "passed", None
+        elif skipped := [report for report in reports if report.skipped]:
+            outcome, detail = "skipped", _skip_reason(skipped[0])
+        else:  # --setup-only
+            outcome, detail = "not-run", None
+        seconds = sum(getattr(report, "duration", 0.0) for report in reports)
+        events.emit("test", id=self._id(nodeid), outcome=outcome, detail=detail, seconds=seconds)
+
+
+def _skip_reason(report: Any) -> str:
+    if hasattr(report, "wasxfail"):
+        return f"expected failure: {report.wasxfail}"
+    reason = report.longrepr[2] if isinstance(report.longrepr, (tuple, list)) else report.longrepr
+    return str(reason).removeprefix("Skipped: ")

@@ -1,0 +1,158 @@
+"""Internal. Watches FlashInfer's kernel builds and launches.
+
+At the gpu level they run and are counted. At the host level they are only recorded.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from . import events
+from .imports import Callback, ImportWatcher
+from .limits import UncomputedResult
+
+# The suites read this to learn that kernels do not run, so that there are no values to compare.
+HOST = os.environ.get("CI_TOOL_LEVEL") == "host"
+PLANNED_DTYPES = "_ci_tool_planned_dtypes"
+
+# Native functions that prepare or answer, and launch nothing.
+_NOT_A_LAUNCH = re.compile(r"(^|_)(plan|workspace_size)(_|$)|^(get|init|is|has|set|register)(_|$)")
+_WRAPPERS = (
+    "BatchDecodeWithPagedKVCacheWrapper",
+    "BatchPrefillWithPagedKVCacheWrapper",
+    "BatchPrefillWithRaggedKVCacheWrapper",
+)
+
+attached = False
+
+
+def install() -> None:
+    events.emit("process")
+    after: dict[str, Callback] = {
+        "flashinfer": _watch_plans,
+        "flashinfer.jit.core": _watch_builds,
+        "triton.runtime.jit": lambda module: _watch_triton(module.JITFunction),
+    }
+    if HOST:
+        after["torch"] = _fake_device
+        after["triton.runtime.autotuner"] = lambda module: _watch_triton(module.Autotuner)
+    ImportWatcher({"flashinfer": _report_import}, after).install()
+
+
+def uncomputed_reads() -> int:
+    """How often this process has looked at a value that a recorded kernel should have written."""
+    return getattr(sys.modules.get(f"{__package__}.tensors"), "uncomputed_reads", 0)
+
+
+def _report_import(module: Any) -> None:
+    events.emit("import", file=module.__file__, python=sys.executable)
+
+
+def _fake_device(_torch: object) -> None:
+    from . import device
+
+    device.install(os.environ["CI_TOOL_ARCH"])
+
+
+def _launch(function: Callable[..., Any] | None, name: str, args: Any, kwargs: Any, counted: bool) -> Any:
+    if function is None:
+        from . import tensors
+
+        if counted:
+            tensors.mark_launch((args, kwargs))
+        result = UncomputedResult(name)
+    else:
+        result = function(*args, **kwargs)
+    if counted:
+        events.count_launch()
+    return result
+
+
+class _Module:
+    """Stands in front of a loaded kernel module, or at the host level in its place."""
+
+    def __init__(self, name: str, loaded: Any = None) -> None:
+        self._name = name
+        self._loaded = loaded
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        function = None if self._loaded is None else getattr(self._loaded, name)
+        if self._loaded is not None and not callable(function):
+            return function
+        counted = not _NOT_A_LAUNCH.search(name)
+        return lambda *args, **kwargs: _launch(function, f"{self._name}.{name}", args, kwargs, counted)
+
+    def __getitem__(self, name: str) -> Any:
+        return self.__getattr__(name)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return _launch(self._loaded, self._name, args, kwargs, counted=True)
+
+
+def _watch_builds(core: Any) -> None:
+    global attached
+    spec_class = getattr(core, "JitSpec", None)
+    if spec_class is None or not hasattr(spec_class, "build_and_load"):
+        return
+    original = spec_class.build_and_load
+
+    def build_and_load(spec: Any, *args: Any, **kwargs: Any) -> Any:
+        if HOST:
+            events.emit("module", name=spec.name)
+            adapter = getattr(spec, "post_load_adapter", None)
+            return adapter(_Module(spec.name)) if adapter else _Module(spec.name)
+        events.emit("build-start", name=spec.name)
+        try:
+            loaded = original(spec, *args, **kwargs)
+        finally:
+            events.emit("build-end")
+        events.emit("module", name=spec.name)
+        return _Module(spec.name, loaded)
+
+    spec_class.build_and_load = build_and_load
+    if HOST:  # builds ahead of use
+        core.build_jit_specs = lambda *_, **__: None
+        getattr(core, "JitSpecNvcc", spec_class).build = lambda *_, **__: None
+    attached = True
+
+
+def _watch_triton(kernel_class: Any) -> None:
+    original = kernel_class.run
+
+    @functools.wraps(original)
+    def run(kernel: Any, *args: Any, **kwargs: Any) -> Any:
+        function = getattr(kernel, "base_fn", None) or kernel.fn
+        ours = function.__module__.partition(".")[0] == "flashinfer" and not kwargs.get("warmup")
+        if not HOST:
+            return _launch(original, function.__name__, (kernel, *args), kwargs, counted=ours)
+        from . import tensors
+
+        tensors.mark_launch((args, kwargs))
+        return _launch(None, function.__name__, (), {}, counted=ours)
+
+    kernel_class.run = run
+
+
+def _watch_plans(flashinfer: Any) -> None:
+    """Keep the dtypes that the caller gave to each plan. They decide whose fault a dtype mismatch is."""
+
+    def watch(plan: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(plan)
+        def watched(self: Any, *args: Any, **kwargs: Any) -> Any:
+            result = plan(self, *args, **kwargs)
+            given = {key: value for key, value in kwargs.items() if key.endswith("_data_type") and value is not None}
+            setattr(self, PLANNED_DTYPES, given)
+            return result
+
+        return watched
+
+    for wrapper in filter(None, map(vars(flashinfer).get, _WRAPPERS)):
+        for name in vars(wrapper).keys() & {"plan", "begin_forward"}:
+            setattr(wrapper, name, watch(getattr(wrapper, name)))

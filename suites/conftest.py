@@ -1,0 +1,21 @@
+"""Fixtures of the built-in suites. `pytest suites` runs them on a GPU machine without ci-tool."""
+
+import zlib
+
+import pytest
+import torch
+
+from kernelcheck.case import Case
+
+
+def pytest_configure():
+    if not torch.cuda.is_available():
+        raise pytest.UsageError("these suites need a GPU; without one, run them with `ci-tool run --level host`")
+
+
+@pytest.fixture(params=[torch.bfloat16, torch.float16], ids=["bf16", "fp16"])
+def case(request):
+    """Runs a test once in each dtype, with a seed that depends on its name alone."""
+    if request.param is torch.bfloat16 and torch.cuda.get_device_capability() < (8, 0):
+        pytest.skip("bf16 needs compute capability 8.0")
+    return Case(request.param, seed=zlib.crc32(request.node.name.encode()))

@@ -1,0 +1,73 @@
+"""Rotary position embedding in plain torch."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import torch
+
+from .case import Expected, roundoff
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """How a model stretches its rope from the `trained` context to `factor` times that."""
+
+    kind: str = "plain"
+    theta: float = 1e4
+    factor: float = 1.0
+    trained: int = 8192
+    # Llama 3.1 and YaRN leave a frequency alone above `fast` turns in the trained context, and scale it fully
+    # below `slow` turns.
+    slow: float = 1.0
+    fast: float = 4.0
+
+    def frequencies(self, rotary_dim: int) -> torch.Tensor:
+        """Radians per position of each rotated pair, in fp64."""
+        pair = torch.arange(rotary_dim // 2, dtype=torch.float64)
+        base = self.theta ** (-2 * pair / rotary_dim)
+        if self.kind == "llama31":
+            kept = ((base * self.trained / math.tau - self.slow) / (self.fast - self.slow)).clamp(0, 1)
+        else:
+            kept = {"plain": 1.0, "linear": 0.0}[self.kind]
+        return base * (kept + (1 - kept) / self.factor)
+
+
+def cos_sin(scaling: Scaling, rotary_dim: int, positions: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    # An fp32 angle would itself be 0.01 rad off at position 128k.
+    angles = positions.double()[:, None] * scaling.frequencies(rotary_dim)
+    return angles.cos().float(), angles.sin().float()
+
+
+def cos_sin_cache(scaling: Scaling, rotary_dim: int, length: int) -> torch.Tensor:
+    """The fp32 table that serving engines keep: a row for each position, cosines then sines."""
+    return torch.cat(cos_sin(scaling, rotary_dim, torch.arange(length)), dim=-1)
+
+
+def rotate(
+    x: torch.Tensor, positions: torch.Tensor, scaling: Scaling, rotary_dim: int, *, interleave: bool, cached: bool
+) -> Expected:
+    """Rotate `x` (tokens, heads, head size). A kernel that is not `cached` computes its own angles, less exactly."""
+    half = rotary_dim // 2
+    first, second = (
+        (slice(0, rotary_dim, 2), slice(1, rotary_dim, 2)) if interleave else (slice(0, half), slice(half, rotary_dim))
+    )
+    cos, sin = (part[:, None] for part in cos_sin(scaling, rotary_dim, positions))
+    a, b = x[..., first].float(), x[..., second].float()
+    value = x.to(torch.float32, copy=True)
+    value[..., first] = a * cos - b * sin
+    value[..., second] = b * cos + a * sin
+
+    drift = 2.0**-18 + (0.0 if cached else _angle_error(scaling, rotary_dim, positions)[:, None])
+    bound = torch.zeros_like(value)  # what lies past the rotary dimension must be copied exactly
+    for part in (first, second):
+        bound[..., part] = 2 * roundoff(x.dtype) * value[..., part].abs() + drift * torch.hypot(a, b) + 2.0**-24
+    return Expected(value, bound)
+
+
+def _angle_error(scaling: Scaling, rotary_dim: int, positions: torch.Tensor) -> torch.Tensor:
+    """Radians by which fp32 fast-math `powf` and `sincosf` may miss each angle."""
+    frequencies = scaling.frequencies(rotary_dim)
+    ulps = (8 + 6 * frequencies.log().abs()) * (4 if scaling.kind == "llama31" else 1)
+    return (positions.double()[:, None] * frequencies * ulps * 2.0**-23).float()
