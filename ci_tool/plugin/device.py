@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
+import struct
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -115,7 +116,28 @@ class _AnyGenerator(type(torch.Generator)):  # type: ignore[misc]
 
 class _Generator(torch.Generator, metaclass=_AnyGenerator):
     def __new__(cls, device: Any = "cpu") -> Any:
-        return torch._C.Generator("cpu" if tensors.is_cuda(device) else device)
+        return _CudaGenerator() if tensors.is_cuda(device) else torch._C.Generator(device)
+
+
+class _CudaGenerator(torch.Generator):
+    """Draws on the CPU, and shows the (seed, offset) state that FlashInfer's sampling reads."""
+
+    device = torch.device("cuda", 0)
+    _offset = 0
+
+    def get_offset(self) -> int:
+        return self._offset
+
+    def set_offset(self, offset: int) -> None:
+        self._offset = offset
+
+    def get_state(self) -> torch.Tensor:
+        state = struct.pack("QQ", self.initial_seed(), self._offset)
+        return torch.tensor(list(state), dtype=torch.uint8, device="cpu")
+
+    def set_state(self, state: torch.Tensor) -> None:
+        seed, self._offset = struct.unpack("QQ", bytes(state.tolist()))
+        self.manual_seed(seed)
 
 
 def _set_device(device: object) -> None:
@@ -131,6 +153,7 @@ def install(arch: str) -> None:
     major, minor = map(int, re.findall(r"\d+", arch))
     card = _Properties(major, minor)
     stream = _Stream()
+    generator = _CudaGenerator()
     answers = {
         "is_available": True,
         "device_count": 1,
@@ -150,6 +173,9 @@ def install(arch: str) -> None:
     replacements = {
         **{name: _answer(value) for name, value in answers.items()},
         "is_current_stream_capturing": lambda: _Graph.capturing,
+        "default_generators": (generator,),
+        "get_rng_state": lambda *_, **__: generator.get_state(),
+        "set_rng_state": lambda state, *_, **__: generator.set_state(state),
         "set_device": _set_device,
         "device": _DeviceContext,
         "stream": lambda stream: contextlib.nullcontext(),

@@ -22,10 +22,10 @@ def describe(error: BaseException) -> str:
                 lines.append(f'  File "{frame.f_code.co_filename}", line {number}, in {frame.f_code.co_name}')
                 if frame.f_globals.get("__name__", "").startswith("flashinfer."):
                     planned = getattr(frame.f_locals.get("self"), "__dict__", {}).get(PLANNED_DTYPES, planned)
-        lines.append(_clip("".join(traceback.format_exception_only(type(link), link)).rstrip()))
         if planned:
             given = ", ".join(f"{key}=torch.{str(value).removeprefix('torch.')}" for key, value in planned.items())
             lines.append(f"ci-tool: plan() was given {given}")
+        lines.append(_clip("".join(traceback.format_exception_only(type(link), link)).rstrip()))
         for member in getattr(link, "exceptions", ()) if type(link).__name__.endswith("ExceptionGroup") else ():
             lines.append(describe(member))
     return "\n".join(lines)

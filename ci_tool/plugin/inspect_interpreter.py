@@ -19,6 +19,7 @@ def _distribution(distribution: importlib.metadata.Distribution) -> "dict[str, A
     described = {
         "name": name,
         "version": distribution.version,
+        "requires": distribution.requires or [],
         "scripts": {point.name: point.value for point in distribution.entry_points if point.group == "console_scripts"},
     }
     if name.lower().startswith("flashinfer"):

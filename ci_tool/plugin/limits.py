@@ -11,7 +11,7 @@ NO_DEVICE = re.compile(
     r"NeedsGpu|UncomputedResult|Found no NVIDIA driver|Torch not compiled with CUDA|No CUDA GPUs are available"
     r"|CUDA driver version is insufficient|no CUDA-capable device|cudaError(?:NoDevice|InsufficientDriver)"
     r"|CUDA_ERROR_(?:NO_DEVICE|NOT_INITIALIZED)|libcuda\.so|libnvidia-ml\.so|NVML Shared Library Not Found"
-    r"|0 active drivers|with arguments from the 'CPU' backend|only supported with GPUs"
+    r"|expected device_type=cuda|0 active drivers|with arguments from the 'CPU' backend|only supported with GPUs"
     r"|No backend type associated with device type cpu|Failure finding \"cuda\"|Tried to instantiate dummy base class"
 )
 _NOT_ABOUT_VALUES = re.compile(r"The values for attribute '\w+' do not match")

@@ -35,7 +35,7 @@ def _run_shadowed_sitecustomize():
         spec.loader.exec_module(importlib.util.module_from_spec(spec))
 
 
-if sys.hexversion >= 0x03080000:
+if sys.hexversion >= 0x03090000:
     if os.environ.get("CI_TOOL_EVENTS") and "ci_tool_plugin" not in sys.modules:
         _start()
     if __name__ == "sitecustomize":

@@ -1,0 +1,39 @@
+"""Internal. The command line. Each command imports what it needs when it runs, to keep --help fast."""
+
+import sys
+
+import click
+
+from .. import __version__
+from . import cache, doctor, resolve, run
+from .errors import catch_signals, print_error, to_error
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="ci-tool")
+def cli() -> None:
+    """Test a FlashInfer wheel, and say what broke and who has to act.
+
+    Exit codes: 0 passed, 1 failed, 2 wrong usage, 3 could not test.
+    """
+
+
+for command in (run.run, resolve.resolve, doctor.doctor, cache.cache):
+    cli.add_command(command)
+
+
+def main() -> None:
+    catch_signals()
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        code = cli(prog_name="ci-tool", standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        code = error.exit_code
+    except (Exception, KeyboardInterrupt) as error:
+        explained = to_error(error)
+        print_error(explained)
+        code = explained.exit_code
+    sys.exit(int(code or 0))

@@ -1,0 +1,38 @@
+"""Internal. `ci-tool resolve`."""
+
+import json
+from typing import Any
+
+import click
+
+from .wheel_options import parse_wheel_options, wheel_options
+
+
+@click.command()
+@wheel_options
+@click.option("--json", "as_json", is_flag=True, help="Print the wheel as JSON.")
+def resolve(as_json: bool, **wheel: Any) -> None:
+    """Name the one wheel that `run` would test."""
+    options = parse_wheel_options(wheel)
+
+    from ..envs.cache import Cache
+    from ..envs.machine import inspect_machine
+    from ..progress import Progress
+    from ..report.model import Report
+    from ..selection import Selector
+
+    report, progress = Report(), Progress()
+    with Cache() as cache:
+        Selector(options, inspect_machine(), cache, report, progress).identify()
+        if cache.grew:
+            cache.prune(cache.limit)
+    found = report.sanitised().model_dump(mode="json")
+    for warning in found["warnings"]:
+        progress.say("warning", warning)
+    if as_json:
+        notes = {name: found[name] for name in ("skipped_versions", "warnings")}
+        click.echo(json.dumps(found["candidate"] | notes, indent=2))
+    else:
+        for name, value in found["candidate"].items():
+            if value is not None:
+                click.echo(f"{name:<14}{value}")

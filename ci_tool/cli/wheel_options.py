@@ -1,0 +1,61 @@
+"""Internal. The options that choose a wheel and its environment, shared by `run` and `resolve`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .. import redact
+from ..options import WheelOptions
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_OPTIONS = (
+    click.option(
+        "--flashinfer",
+        metavar="SPEC",
+        default=WheelOptions.flashinfer,
+        show_default=True,
+        help="release, nightly, nightly:YYYYMMDD, a version, a wheel's path or URL, installed or pinned.",
+    ),
+    click.option(
+        "--index-url",
+        metavar="URL",
+        envvar="CI_TOOL_INDEX_URL",
+        show_envvar=True,
+        help="Where to find FlashInfer's wheel. Its dependencies come from the index that uv or pip is set to use.",
+    ),
+    click.option(
+        "--project",
+        type=click.Path(exists=True, path_type=Path),
+        help="The folder or file that holds the project's pins.  [default: the working folder]",
+    ),
+    click.option(
+        "--stale-days",
+        type=click.IntRange(min=0),
+        metavar="N",
+        default=WheelOptions.stale_days,
+        help=f"Warn when the newest nightly is older than this.  [default: {WheelOptions.stale_days}]",
+    ),
+    click.option("--python", metavar="PYTHON", help="The interpreter to test with: a path, a name or a version."),
+    click.option("--layer", is_flag=True, help="Use that interpreter's packages, without changing them."),
+    click.option("--offline", is_flag=True, help="Fetch nothing over the network."),
+    click.option("--torch", metavar="VERSION", help="Pin torch.  [default: the newest that the driver can run]"),
+    click.option("--torch-index-url", metavar="URL", help="Take torch from this index."),
+    click.option("--with", "extra", metavar="REQUIREMENT", multiple=True, help="Also install this. Repeatable."),
+    click.option("-r", "--requirements", type=_FILE, multiple=True, help="Also install what this lists. Repeatable."),
+    click.option("-c", "--constraints", type=_FILE, multiple=True, help="Keep to these versions. Repeatable."),
+)
+
+
+def wheel_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def parse_wheel_options(values: dict[str, Any]) -> WheelOptions:
+    options = WheelOptions(**values)
+    for url in (options.flashinfer, options.index_url, options.torch_index_url):
+        redact.remember(url or "")
+    return options

@@ -1,0 +1,1 @@
+"""Internal. Building, probing and caching environments."""

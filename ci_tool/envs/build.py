@@ -1,0 +1,155 @@
+"""Internal. Builds the environment under test, or reuses one that is provably the same."""
+
+import hashlib
+import json
+import os
+import secrets
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import CannotTest, Diagnosed, ExitCode
+from ..index.fetch import local_path, sha256_of
+from ..index.pins import Pin
+from ..index.wheel import Wheel
+from . import layer
+from .cache import READY, Cache
+from .dependencies import Lock
+from .interpreter import Interpreter
+from .uv import NoSolution, Uv
+
+# Raise this when the contents of an environment change, so that older ones are not reused.
+_FORMAT = 1
+_START_RECORDER = (
+    "import os; os.environ.get('CI_TOOL_STARTUP') and __import__('runpy').run_path(os.environ['CI_TOOL_STARTUP'])\n"
+)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    interpreter: Interpreter
+    wheel: Wheel | None  # None tests the interpreter's own FlashInfer
+    lock: Lock
+    layered: bool
+    label: str
+
+
+@dataclass(frozen=True)
+class Environment:
+    folder: Path
+    recipe: Recipe
+    reused: bool = False
+
+    @property
+    def python(self) -> Path:
+        return self.folder / "venv/bin/python"
+
+    @property
+    def site(self) -> Path:
+        return next(self.folder.glob("venv/lib/python*/site-packages"))
+
+    @property
+    def flashinfer_file(self) -> Path:
+        """The one `flashinfer/__init__.py` that may be imported here."""
+        own = self.recipe.interpreter.flashinfer_file
+        return (own if own and not self.recipe.wheel else self.site / "flashinfer/__init__.py").resolve()
+
+    def changes(self) -> list[str]:
+        """The parts ("flashinfer", "packages") that differ from what was installed."""
+        built = json.loads((self.folder / READY).read_text())["fingerprint"]
+        return [part for part, digest in self.fingerprint().items() if built[part] != digest]
+
+    def fingerprint(self) -> dict[str, str]:
+        return {
+            "flashinfer": _digest(sorted(_file_states(self.site / "flashinfer"))),
+            "packages": _digest(sorted(entry.name for entry in self.site.iterdir() if entry.name != "__pycache__")),
+        }
+
+
+def ensure(recipe: Recipe, cache: Cache, uv: Uv, waiting: Callable[[], None]) -> Environment:
+    def is_sound(folder: Path) -> bool:
+        environment = Environment(folder, recipe)
+        try:
+            return environment.python.exists() and not environment.changes()
+        except (OSError, ValueError, KeyError, StopIteration):
+            return False
+
+    def build(folder: Path, lock_descriptor: int) -> None:
+        _build(Environment(folder, recipe), uv, lock_descriptor)
+
+    folder, reused = cache.ensure_environment(_key(recipe), is_sound, build, waiting)
+    return Environment(folder, recipe, reused)
+
+
+def _build(environment: Environment, uv: Uv, lock_descriptor: int) -> None:
+    recipe, folder, held = environment.recipe, environment.folder, [lock_descriptor]
+    install: list[str | Path] = ["pip", "install", "--python", environment.python]
+    uv.run(
+        "venv", "--no-project", "--no-config", "--python", recipe.interpreter.executable, folder / "venv", pass_fds=held
+    )
+    if recipe.lock.packages:
+        pins = folder / "pins.txt"
+        pins.write_text("".join(f"{line}\n" for line in recipe.lock.packages if " " not in line))
+        fresh = [
+            arg for name, path in _local_sources(recipe.lock) if path.is_dir() for arg in ("--reinstall-package", name)
+        ]
+        try:
+            lock = recipe.lock
+            uv.run(*install, "-r", "-", "-c", pins, *lock.args, *fresh, stdin=lock.stdin, env=lock.env, pass_fds=held)
+        except NoSolution as error:
+            raise CannotTest(f"the index changed during the run: {error.reason('the run')}", "Run it again.") from None
+    if recipe.wheel:
+        # Last, so that nothing overwrites it. Uncached, so that its files are shared with no other environment.
+        try:
+            uv.run(*install, "--no-deps", "--no-index", "--no-config", "--no-cache", recipe.wheel.path, pass_fds=held)
+        except NoSolution as error:
+            raise CannotTest(f"uv refused the wheel: {error.reason('the run')}", "Try another --python.") from None
+        if not environment.flashinfer_file.exists():
+            raise Diagnosed(
+                f"{recipe.wheel.link.filename} has no flashinfer/__init__.py",
+                "The wheel was packaged wrongly. Report it to whoever built it.",
+                category="api-break",
+                owner="upstream",
+                exit_code=ExitCode.FAILED,
+            )
+    if recipe.layered:
+        keep = recipe.wheel is None
+        layer.link_packages(recipe.interpreter, folder / "base", environment.site, keep_flashinfer=keep)
+        layer.write_scripts(recipe.interpreter, environment.python.parent, keep_flashinfer=keep)
+    (environment.site / "00_ci_tool_recorder.pth").write_text(_START_RECORDER)
+
+    marker = folder / "ready.tmp"
+    marker.write_text(json.dumps({"format": _FORMAT, "label": recipe.label, "fingerprint": environment.fingerprint()}))
+    marker.replace(folder / READY)
+
+
+def _key(recipe: Recipe) -> str:
+    base = recipe.interpreter
+    parts: list[object] = [_FORMAT, base.executable, base.version, recipe.wheel and recipe.wheel.sha256]
+    parts += [list(recipe.lock.packages), [value for name, value in recipe.lock.env.items() if name == "UV_INDEX"]]
+    # A folder can change in ways that no name or version shows, so an environment built from one is never reused.
+    parts += [sha256_of(path) if path.is_file() else secrets.token_hex() for _, path in _local_sources(recipe.lock)]
+    if recipe.layered:
+        parts.append([one.model_dump() for one in base.distributions])
+        parts.append(
+            [sorted(str(entry) for entry in site.iterdir() if entry.name != "__pycache__") for site in base.sites]
+        )
+    return _digest(parts)[:16]
+
+
+def _local_sources(lock: Lock) -> Iterator[tuple[str, Path]]:
+    for line in lock.packages:
+        if (requirement := Pin(line, "").requirement) and requirement.url and (path := local_path(requirement.url)):
+            yield requirement.name, path
+
+
+def _file_states(package: Path) -> Iterator[tuple[str, int, int]]:
+    for folder, folders, names in os.walk(package):
+        folders[:] = [name for name in folders if name != "__pycache__"]
+        for name in names:
+            status = os.lstat(f"{folder}/{name}")
+            yield f"{folder}/{name}", status.st_size, status.st_mtime_ns
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()

@@ -1,0 +1,176 @@
+"""Internal. Decides the exact packages to install beside a wheel.
+
+The wheel itself never enters uv's resolution: its requirements do, and its name is excluded.
+So no pin, index or cache can put another FlashInfer in its place.
+"""
+
+import functools
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from .. import redact
+from ..errors import CannotTest, Diagnosed, ExitCode, NotInstallable
+from ..index.pins import Pin, applicable
+from ..index.spec import COMPANION, PROJECT_NAMES, as_url
+from ..options import WheelOptions
+from .interpreter import Interpreter, satisfied
+from .machine import Machine
+from .uv import NoSolution, Uv
+from .wanted import Wanted, conflicts
+
+_PYTEST = Requirement("pytest>=7")
+_COMPANIONS = ("flashinfer-cubin", "flashinfer-jit-cache")
+
+
+@dataclass(frozen=True)
+class Lock:
+    """Exact packages, and the input that makes uv choose them."""
+
+    packages: Sequence[str] = ()
+    stdin: str = ""
+    args: Sequence[str | Path] = ()
+    env: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class Resolver:
+    uv: Uv
+    scratch: Path
+    options: WheelOptions
+    wanted: Wanted
+    interpreter: Interpreter
+    machine: Machine
+    layered: bool
+    needs_pytest: bool
+
+    def lock(self, needed: Sequence[Requirement], label: str) -> Lock:
+        """Resolve the wheel's requirements with the user's. A failure is blamed by trying each side alone."""
+        own = self._own_lines
+        try:
+            return self._compile(needed, own)
+        except NoSolution as error:
+            together = error
+        try:
+            self._compile([], own)
+        except NoSolution as error:
+            raise self._own_fault(error) from None
+        try:
+            self._compile(needed, None)
+        except NoSolution as error:
+            if error.package_absent:
+                raise NotInstallable(
+                    f"a dependency is not available: {error.reason(label)}",
+                    f"Use a package index that has it, or test another version. {error.hints}".strip(),
+                    owner="infrastructure",
+                ) from None
+            raise NotInstallable(
+                f"its requirements conflict: {error.reason(label)}",
+                "No environment can hold this wheel. Report it to FlashInfer, and stay on the previous version.",
+                owner="upstream",
+                exit_code=ExitCode.FAILED,
+            ) from None
+        listed = conflicts(needed, self.wanted.pins, self.interpreter.markers)
+        raise Diagnosed(
+            "; ".join(listed) or f"the requirements conflict: {together.reason('FlashInfer or the project')}",
+            f"{label} installs alone, but not with the project's requirements. Move those pins to adopt it.",
+            category="install-resolution",
+            owner="caller",
+            exit_code=ExitCode.FAILED,
+        )
+
+    def _own_fault(self, error: NoSolution) -> CannotTest:
+        hint = "Check --with, --torch and the requirement files, and that the package index has those versions."
+        if self.options.offline:
+            hint = "Offline, give each missing package as a wheel with --with, or a folder of them in UV_FIND_LINKS."
+        elif self._driver_constraints() and "cuda" in error.explanation:
+            hint += f" This driver runs CUDA {self.machine.cuda_major} at most; --torch lifts that limit."
+        return CannotTest(
+            f"the packages asked for cannot be installed, with or without FlashInfer: {error.reason('the run')}",
+            f"{hint} {error.hints}".strip(),
+        )
+
+    @functools.cached_property
+    def _own_lines(self) -> list[str]:
+        lines = [pin.text for pin in self.wanted.direct]
+        if self.options.torch_index_url:
+            lines.append(self._torch_from_its_index())
+        if not self.layered or (self.needs_pytest and not satisfied(_PYTEST, self.interpreter.packages)):
+            lines.append(str(_PYTEST))
+        return lines
+
+    def _compile(self, needed: Sequence[Requirement], own: list[str] | None) -> Lock:
+        """With `own` None, nothing of the user's takes part."""
+        direct = {name for name, _, _ in applicable(self._named(self.wanted.direct), self.interpreter.markers)}
+        # Prebuilt kernels that the project pins belong to the FlashInfer that it pins.
+        in_files = (name for name, _, _ in applicable(self.wanted.from_files, self.interpreter.markers))
+        excluded = {*PROJECT_NAMES} | {*_COMPANIONS, *filter(COMPANION.fullmatch, in_files)} - direct
+        if self.layered:
+            needed = [one for one in needed if self._lacks(one) and not self.options.offline]
+            asked = self._named([*self.wanted.direct, *self.wanted.from_files, *(Pin(line, "") for line in own or ())])
+            replaced = [one for _, one, _ in applicable(asked, self.interpreter.markers) if self._lacks(one)]
+            excluded |= self.interpreter.packages.keys() - {canonicalize_name(one.name) for one in (*needed, *replaced)}
+            excluded.add("torch")
+
+        files = [arg for path in self.options.requirements if own is not None for arg in ("-r", path)]
+        stdin = "".join(f"{line}\n" for line in (*needed, *(own or ())))
+        if not stdin and not files:
+            return Lock()
+        args: list[str | Path] = ["--excludes", self._file("excluded.txt", sorted(excluded))]
+        if own is not None:
+            args += [arg for path in self.options.constraints for arg in ("-c", path)]
+            args += ["-c", self._file("driver.txt", self._driver_constraints())]
+        env = {}
+        if self.options.torch_index_url:
+            # torch's index also holds old copies of common packages, which must not hide the newer ones.
+            indexes = f"{self._torch_index()} {self.uv.env.get('UV_INDEX', '')}".strip()
+            env = {"UV_INDEX": indexes, "UV_INDEX_STRATEGY": "unsafe-first-match"}
+        packages = self._resolve(*self.options.requirements if own is not None else (), *args, stdin=stdin, env=env)
+        return Lock(packages, stdin, [*files, *args], env)
+
+    def _resolve(self, *args: str | Path, stdin: str, env: dict[str, str] | None = None) -> list[str]:
+        quiet = ("--no-header", "--no-annotate")
+        output = self.uv.run(
+            "pip", "compile", "--python", self.interpreter.executable, *quiet, "-", *args, stdin=stdin, env=env
+        )
+        lines = (line.removesuffix("\\").strip() for line in output.splitlines())
+        return [line for line in lines if line and not line.startswith(("#", "--"))]
+
+    def _named(self, pins: Sequence[Pin]) -> list[Pin]:
+        """The pins, with a name for each bare path or URL."""
+        unnamed = "".join(re.sub(r"^(-e|--editable)[\s=]*", "", pin.text) + "\n" for pin in pins if not pin.requirement)
+        lines = self._resolve("--no-deps", stdin=unnamed) if unnamed else []
+        return [*pins, *(Pin(line, "") for line in lines)]
+
+    def _lacks(self, requirement: Requirement) -> bool:
+        return bool(requirement.url) or not satisfied(requirement, self.interpreter.packages)
+
+    def _driver_constraints(self) -> list[str]:
+        """A driver runs any CUDA of its major version or below. torch names its CUDA through these packages."""
+        major = self.machine.cuda_major
+        if major is None or self.wanted.torch is not None or self.options.torch_index_url:
+            return []
+        return [f"{name}<{major + 1}" for name in ("cuda-toolkit", "nvidia-cuda-runtime", "nvidia-cuda-runtime-cu12")]
+
+    def _torch_index(self) -> str:
+        return as_url(self.options.torch_index_url or "", "--torch-index-url")
+
+    def _torch_from_its_index(self) -> str:
+        """Ask that index alone, so that a torch which it lacks is an error and not PyPI's build."""
+        env = {"UV_DEFAULT_INDEX": self._torch_index(), "UV_INDEX": "", "UV_EXTRA_INDEX_URL": "", "UV_NO_CONFIG": "1"}
+        try:
+            return self._resolve("--no-deps", stdin=f"torch{self.wanted.torch or ''}\n", env=env)[0]
+        except NoSolution as error:
+            raise CannotTest(
+                f"no suitable torch at {redact.url(self._torch_index())}: {error.reason('the run')}",
+                f"Check --torch and --torch-index-url. {error.hints}".strip(),
+            ) from None
+
+    def _file(self, name: str, lines: Sequence[str]) -> Path:
+        path = self.scratch / name
+        path.write_text("".join(f"{line}\n" for line in ("# written by ci-tool", *lines)))
+        return path

@@ -1,0 +1,76 @@
+"""Internal. Calls uv, and says what its errors mean."""
+
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from uv import find_uv_bin
+
+from .. import redact
+from ..errors import CannotTest
+from ..index.config import configured_index
+from ..running.process import capture
+from ..text import shorten
+from .cache import Cache
+
+# These would send an install somewhere else, or change what is installed behind the report's back.
+_IGNORED = ("UV_SYSTEM_PYTHON", "UV_PYTHON", "UV_OVERRIDE", "UV_EXCLUDE", "UV_REQUIRE_HASHES", "UV_MANAGED_PYTHON")
+_ABSENT = re.compile(
+    r"was not found in|there (is|are) no versions? of|ha(s|ve) no (usable )?wheels|does not satisfy Python|was yanked"
+    r"|needs? to be downloaded|\bonly .* available\b.* (cannot be used|are unsatisfiable)"
+)
+
+
+class NoSolution(Exception):
+    """uv read the index, and no set of packages meets the requirements."""
+
+    def __init__(self, output: str) -> None:
+        explanation, *hints = (" ".join(part.split()) for part in re.split(r"\n\s*hint:", output))
+        self.explanation = explanation[max(explanation.find("Because"), 0) :]
+        self.hints = " ".join(hints)
+        super().__init__(self.explanation)
+
+    @property
+    def package_absent(self) -> bool:
+        """Whether the index lacks something, as opposed to requirements that contradict each other."""
+        return _ABSENT.search(self.explanation.partition(" And because")[0]) is not None
+
+    def reason(self, requirer: str) -> str:
+        text = self.explanation.replace("you require", f"{requirer} requires").removeprefix("Because ")
+        return shorten(text.removesuffix(", we can conclude that your requirements are unsatisfiable."), 700)
+
+
+class Uv:
+    def __init__(self, cache: Cache, log: Path | None, *, offline: bool) -> None:
+        self._log = log
+        self.env = {name: value for name, value in os.environ.items() if name not in _IGNORED}
+        self.env |= {"UV_PYTHON_DOWNLOADS": "never", "UV_NO_PROGRESS": "1"}
+        if offline:
+            self.env["UV_OFFLINE"] = "1"
+        if not self.env.get("UV_CACHE_DIR"):
+            self.env["UV_CACHE_DIR"] = str(cache.hold("uv", "store"))
+        # Addresses travel in variables, because a command line shows its passwords to every user.
+        if index := configured_index():
+            self.env.pop("UV_INDEX_URL", None)
+            self.env["UV_DEFAULT_INDEX"] = index
+
+    def run(
+        self, *args: str | Path, stdin: str = "", env: dict[str, str] | None = None, pass_fds: Sequence[int] = ()
+    ) -> str:
+        argv = [find_uv_bin(), "--color", "never", *map(str, args)]
+        result = capture(argv, env=self.env | (env or {}), stdin=stdin, pass_fds=pass_fds)
+        if self._log:
+            given = "".join(f"< {line}\n" for line in stdin.splitlines())
+            with self._log.open("a", encoding="utf-8", errors="replace") as file:
+                file.write(redact.text(f"$ {shlex.join(argv)}\n{given}{result.stderr}\n"))
+        if result.returncode == 0:
+            return result.stdout
+        if "No solution found" in result.stderr:
+            raise NoSolution(result.stderr)
+        said = " ".join(result.stderr[max(result.stderr.find("error:"), 0) :].split()).removeprefix("error: ")
+        hint = "Check the requirement that it names, and the package index that uv or pip is configured with."
+        if "No space left" in said:
+            hint = "Free some space, for example with `ci-tool cache prune --all`, or move CI_TOOL_CACHE_DIR."
+        raise CannotTest(f"uv failed: {shorten(said, 700) or f'status {result.returncode}'}", hint)

@@ -1,0 +1,67 @@
+"""Internal. The errors that end a command, each with its exit code."""
+
+import errno
+from enum import IntEnum
+
+
+class ExitCode(IntEnum):
+    PASSED = 0
+    FAILED = 1
+    USAGE = 2
+    CANNOT_TEST = 3
+
+
+class CiToolError(Exception):
+    """A short statement of the cause, and the next step."""
+
+    exit_code = ExitCode.CANNOT_TEST
+
+    def __init__(self, message: str, hint: str) -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+
+
+class UsageError(CiToolError):
+    exit_code = ExitCode.USAGE
+
+
+class CannotTest(CiToolError):
+    """Nothing is known about the wheel: the index, the machine or the tests did not allow a verdict."""
+
+
+class Diagnosed(CiToolError):
+    """A failure before any test ran, with a cause that belongs among the report's failures."""
+
+    def __init__(
+        self, message: str, hint: str, *, category: str, owner: str, exit_code: ExitCode, frame: str | None = None
+    ) -> None:
+        super().__init__(message, hint)
+        self.category = category
+        self.owner = owner
+        self.exit_code = exit_code
+        self.frame = frame
+
+
+class NotInstallable(Diagnosed):
+    """This wheel cannot be installed here, though an older one may be."""
+
+    def __init__(self, message: str, hint: str, *, owner: str, exit_code: ExitCode = ExitCode.CANNOT_TEST) -> None:
+        super().__init__(message, hint, category="install-resolution", owner=owner, exit_code=exit_code)
+
+
+def explain(error: BaseException) -> CiToolError:
+    """Any exception as one that can be shown to the user."""
+    if isinstance(error, CiToolError):
+        return error
+    if isinstance(error, KeyboardInterrupt):
+        return CannotTest(f"interrupted by {error.args[0] if error.args else 'SIGINT'}", "Run the command again.")
+    if isinstance(error, OSError):
+        hint = "Check the path and its permissions. --out moves the report, and CI_TOOL_CACHE_DIR the cache."
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            hint = "Free some space, for example with `ci-tool cache prune --all`, or move CI_TOOL_CACHE_DIR."
+        return CannotTest(f"{error.strerror or error}" + (f": {error.filename}" if error.filename else ""), hint)
+    return CannotTest(
+        f"internal error: {type(error).__name__}: {error}",
+        "This is a bug in ci-tool. Set CI_TOOL_DEBUG=1 to see the traceback, and report it.",
+    )

@@ -1,0 +1,1 @@
+"""Internal. Specs, index pages, choosing a wheel and downloading it."""

@@ -1,0 +1,88 @@
+"""Internal. Turns an index page, HTML or JSON, into links to FlashInfer's files."""
+
+import json
+import re
+import warnings
+from dataclasses import dataclass
+from urllib.parse import unquote, urlsplit
+
+from packaging.tags import Tag
+from packaging.utils import parse_sdist_filename, parse_wheel_filename
+from packaging.version import Version
+from pypi_simple import ProjectPage, UnsupportedRepoVersionError
+
+from .. import redact
+from ..errors import CannotTest
+from .fetch import Page
+from .spec import PROJECT_NAMES
+
+
+@dataclass(frozen=True)
+class Link:
+    filename: str
+    url: str
+    version: Version
+    tags: frozenset[Tag]  # empty for a source archive
+    build: tuple[()] | tuple[int, str] = ()
+    sha256: str | None = None
+    requires_python: str | None = None
+    yanked: str | None = None  # the reason
+
+
+@dataclass(frozen=True)
+class Listing:
+    links: list[Link]
+    folders: list[str]  # the last path segment of every other link
+
+
+def link_to(url: str, name: str = "", **facts: str | None) -> Link | None:
+    """The link, if the URL or else `name` is that of a FlashInfer wheel or source archive."""
+    for filename in (_last_segment(url), name):
+        try:
+            if filename.endswith(".whl"):
+                project, version, build, tags = parse_wheel_filename(filename)
+            else:
+                (project, version), build, tags = parse_sdist_filename(filename), (), frozenset()
+        except ValueError:
+            continue
+        if project in PROJECT_NAMES and re.fullmatch(r"[\w.+!-]+", filename):
+            sha256 = (facts.pop("sha256", None) or "").lower() or None
+            return Link(filename, url, version, tags, build, sha256, **facts)
+    return None
+
+
+def parse_page(page: Page) -> Listing:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            if page.body.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
+                data = json.loads(page.body)
+                if "projects" in data:  # an index's root
+                    return Listing([], [])
+                packages = ProjectPage.from_json_data(data, page.url).packages
+            else:
+                packages = ProjectPage.from_html(PROJECT_NAMES[0], page.body, page.url).packages
+    except (ValueError, UnsupportedRepoVersionError) as error:
+        raise CannotTest(
+            f"{redact.url(page.url)} is not a package index page: {str(error).splitlines()[0]}",
+            "Check --index-url. It takes a simple index (PEP 503 or 691) or a project's page in one.",
+        ) from error
+
+    listing = Listing([], [])
+    schemes = ("http", "https", urlsplit(page.url).scheme)  # a server may not point at local files
+    for package in packages:
+        link = link_to(
+            package.url,
+            package.filename,
+            sha256=package.digests.get("sha256"),
+            requires_python=package.requires_python,
+            yanked=(package.yanked_reason or "no reason given") if package.is_yanked else None,
+        )
+        if link is None:
+            listing.folders.append(_last_segment(package.url))
+        elif urlsplit(link.url).scheme in schemes:
+            listing.links.append(link)
+    return listing
+
+
+def _last_segment(url: str) -> str:
+    return unquote(urlsplit(url).path.rstrip("/").rpartition("/")[2])

@@ -1,0 +1,1 @@
+"""Internal. The report model and its renderers."""

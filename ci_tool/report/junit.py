@@ -1,0 +1,64 @@
+"""Internal. The report as JUnit XML. It is red whenever the verdict is not a pass."""
+
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from . import summary
+from .model import Failure, Report, TestResult
+
+
+def render(report: Report) -> str:
+    verdict = ". ".join(filter(None, [summary.headline(report), summary.caveat(report)]))
+    root = Element("testsuites", name=verdict)
+    causes = {test: failure for failure in report.failures for test in failure.tests}
+    for stage in report.stages:
+        suite = _suite(root, stage.name, verdict, report)
+        for test in report.tests:
+            if test.stage == stage.name:
+                _add_test(suite, test, causes.get(test.id))
+
+    without_tests = [failure for failure in report.failures if not failure.tests and report.verdict == "fail"]
+    if report.error or without_tests:
+        suite = _suite(root, "ci-tool", verdict, report)
+        for failure in without_tests:
+            _add_failure(SubElement(suite, "testcase", classname="ci-tool", name=failure.category), failure, None)
+        if report.error:
+            case = SubElement(suite, "testcase", classname="ci-tool", name="run")
+            SubElement(case, "error", message=report.error.message).text = report.error.hint
+
+    for element in (root, *root):
+        for attribute, tag in (
+            ("tests", "testcase"),
+            ("failures", "failure"),
+            ("errors", "error"),
+            ("skipped", "skipped"),
+        ):
+            element.set(attribute, str(len(element.findall(f".//{tag}"))))
+        element.set("time", f"{sum(float(case.get('time', 0)) for case in element.iter('testcase')):.3f}")
+    indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+def _suite(root: Element, name: str, verdict: str, report: Report) -> Element:
+    suite = SubElement(root, "testsuite", name=name, timestamp=f"{report.started:%Y-%m-%dT%H:%M:%S}")
+    properties = SubElement(suite, "properties")
+    for label, text in [("verdict", verdict), *summary.facts(report)]:
+        SubElement(properties, "property", name=label, value=text)
+    return suite
+
+
+def _add_test(suite: Element, test: TestResult, cause: Failure | None) -> None:
+    file, _, name = test.id.partition("::")
+    case = SubElement(
+        suite, "testcase", classname=file if name else test.stage, name=name or file, time=f"{test.seconds:.3f}"
+    )
+    if test.outcome == "failed" and cause:
+        _add_failure(case, cause, test.detail)
+    elif test.outcome == "failed":
+        SubElement(case, "failure", message=test.detail or "failed")
+    elif test.outcome != "passed":
+        SubElement(case, "skipped", message=": ".join(filter(None, [test.outcome, test.detail])))
+
+
+def _add_failure(case: Element, cause: Failure, evidence: str | None) -> None:
+    element = SubElement(case, "failure", type=cause.category, message=evidence or cause.evidence)
+    element.text = f"owner: {cause.owner}\nadvice: {cause.advice}\nrepro: {cause.repro}"

@@ -1,0 +1,121 @@
+"""Internal. The report that every output is drawn from. Its JSON form is public, and described in docs/report.md."""
+
+import datetime
+from typing import Annotated, Literal, Self, get_args
+
+from pydantic import AfterValidator, BaseModel, Field, computed_field
+
+from .. import __version__, redact
+from ..errors import ExitCode
+from ..text import printable
+
+# Text from outside. It is made safe whenever a report is validated.
+Text = Annotated[str, AfterValidator(lambda value: redact.text(printable(value)))]
+Outcome = Literal["passed", "failed", "skipped", "needs-gpu", "waived", "not-run"]
+
+
+class WheelInfo(BaseModel):
+    version: str
+    url: Text
+    sha256: str | None = None
+    commit: Text | None = None
+    nightly_date: datetime.date | None = None
+    age_days: int | None = None
+
+
+class SkippedVersion(BaseModel):
+    version: str
+    reason: Text
+
+
+class EnvironmentInfo(BaseModel):
+    python: str
+    executable: Text
+    reused: bool
+    layered_over: Text | None = None
+    torch: str | None = None
+    cuda: str | None = None
+    nvcc: str | None = None
+    driver: str | None = None
+    gpus: list[Text] = []
+    packages: dict[str, str] = {}
+
+
+class StageInfo(BaseModel):
+    name: Text
+    log: Text
+    exit_status: int | None = None
+    recorder_reached: bool = False
+    flashinfer_imported: bool = False
+    kernel_launches: int = 0
+    modules: list[Text] = []
+
+
+class TestResult(BaseModel):
+    id: Text
+    stage: Text
+    outcome: Outcome
+    seconds: float = 0.0
+    detail: Text | None = None
+
+
+class Failure(BaseModel):
+    category: str
+    owner: str
+    evidence: Text
+    advice: Text
+    frame: Text | None = None
+    tests: list[Text] = []
+    comparison: Literal["regression", "pre-existing", "flaky", "order-dependent"] | None = None
+    repro: Text
+
+
+class Problem(BaseModel):
+    message: Text
+    hint: Text
+
+
+class Step(BaseModel):
+    name: str
+    seconds: float
+
+
+class Report(BaseModel):
+    schema_version: Literal[1] = 1
+    tool_version: str = __version__
+    started: datetime.datetime = Field(default_factory=lambda: datetime.datetime.now(datetime.UTC))
+    verdict: Literal["pass", "fail", "error"] = "error"
+    exit_code: ExitCode = ExitCode.CANNOT_TEST
+    error: Problem | None = None
+    level: Literal["host", "compile", "gpu"] | None = None
+    arch: str | None = None
+    spec: Text | None = None
+    candidate: WheelInfo | None = None
+    baseline: WheelInfo | None = None
+    skipped_versions: list[SkippedVersion] = []
+    conflicts: list[Text] = []
+    warnings: list[Text] = []
+    failures: list[Failure] = []
+    environment: EnvironmentInfo | None = None
+    stages: list[StageInfo] = []
+    steps: list[Step] = []
+    logs: list[str] = []
+    tests: list[TestResult] = []
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def counts(self) -> dict[str, int]:
+        return {outcome: sum(test.outcome == outcome for test in self.tests) for outcome in get_args(Outcome)}
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def kernel_launches(self) -> int:
+        return sum(stage.kernel_launches for stage in self.stages)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def kernels_run(self) -> bool:
+        return self.level == "gpu" and self.kernel_launches > 0
+
+    def sanitised(self) -> Self:
+        return self.model_validate(self.model_dump())

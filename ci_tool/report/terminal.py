@@ -1,0 +1,49 @@
+"""Internal. The report as one screen."""
+
+import textwrap
+from pathlib import Path
+
+from rich.console import Console
+
+from . import summary
+from .model import Report
+
+_MOST_CAUSES = 5
+_COLOURS = {"pass": "bold green", "fail": "bold red", "error": "bold yellow"}
+
+
+def show(report: Report, folder: Path | None) -> None:
+    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+    def row(label: str, text: str, wrap: bool = True) -> None:
+        # A CI log wraps by itself, and is searched by line.
+        width = max(console.width - 12, 40)
+        lines = (
+            textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
+            if wrap and console.is_terminal
+            else [" ".join(text.splitlines())]
+        )
+        console.print(f"  {label:<10}" + f"\n{'':12}".join(lines))
+
+    console.print()
+    console.print(summary.headline(report), style=_COLOURS[report.verdict])
+    if caveat := summary.caveat(report):
+        console.print(caveat)
+    for label, text in summary.facts(report):
+        row(label, text)
+    for failure in report.failures[:_MOST_CAUSES]:
+        console.print()
+        console.print(summary.cause_title(failure), style="bold")
+        if not (report.error and report.error.message == failure.evidence):
+            row("evidence", failure.evidence)
+            if failure.frame:
+                row("at", failure.frame)
+            row("advice", failure.advice)
+        row("repro", failure.repro, wrap=False)
+    console.print()
+    if len(report.failures) > _MOST_CAUSES:
+        row("more", ", ".join(map(summary.cause_title, report.failures[_MOST_CAUSES:])))
+    if report.steps:
+        row("time", summary.timing(report))
+    if folder:
+        row("report", f"{folder}/report.json, report.md, junit.xml, logs/")

@@ -1,0 +1,1 @@
+"""Internal. Stages and the child processes that run them."""

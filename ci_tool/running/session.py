@@ -1,0 +1,97 @@
+"""Internal. Starts processes in the environment under test, and reads what the recorder reports from them."""
+
+import json
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from .. import plugin
+from ..envs.build import Environment
+from ..envs.cache import Cache
+from ..envs.machine import Toolkit
+from ..errors import CannotTest
+
+PYTEST_PLUGIN = "ci_tool_plugin.pytest_hooks"
+_STARTUP = Path(plugin.__file__).parent / "startup"
+# These would lead a child out of the environment, strip its assertions, or build kernels for other cards.
+_DROPPED = (
+    "PYTHONHOME",
+    "PYTHONOPTIMIZE",
+    "PYTHONDONTWRITEBYTECODE",
+    "UV_SYSTEM_PYTHON",
+    "UV_PYTHON",
+    "FLASHINFER_CUDA_ARCH_LIST",
+    "CI_TOOL_PYTEST_REPORTER",
+    "CI_TOOL_INDEX_URL",
+)
+
+
+class Events:
+    """The folder that the processes of one stage report into."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._file = folder / "events.jsonl"
+        self._file.touch()
+        self._offset = 0
+
+    def read(self) -> list[dict[str, Any]]:
+        """The complete events that have arrived since the last call."""
+        with self._file.open("rb") as file:
+            file.seek(self._offset)
+            data = file.read().rpartition(b"\n")[0]
+        self._offset += len(data) + bool(data)
+        return [json.loads(line) for line in data.splitlines()]
+
+    def launches(self) -> int:
+        return sum(int.from_bytes(file.read_bytes(), sys.byteorder) for file in self.folder.glob("*.launches"))
+
+
+@dataclass(frozen=True)
+class Session:
+    environment: Environment
+    level: Literal["host", "gpu"]
+    arch: str | None  # at the gpu level FlashInfer finds it
+    toolkit: Toolkit | None
+    cache: Cache
+
+    def events(self) -> Events:
+        return Events(self.cache.scratch())
+
+    def variables(self, events: Events) -> dict[str, str]:
+        environment, recipe = self.environment, self.environment.recipe
+        env = {name: value for name, value in os.environ.items() if name not in _DROPPED}
+        # FlashInfer starts ninja from PATH.
+        scripts = [environment.python.parent, *([recipe.interpreter.scripts] if recipe.layered else [])]
+        # Some children run in another folder.
+        inherited = [Path(entry).absolute() for entry in env.get("PYTHONPATH", "").split(":") if entry]
+        env |= {
+            "PATH": ":".join([*map(str, scripts), env.get("PATH", os.defpath)]),
+            "VIRTUAL_ENV": str(environment.python.parents[1]),
+            "PYTHONPATH": ":".join(map(str, [_STARTUP, *inherited])),
+            "PYTHONUNBUFFERED": "1",
+            "PYTEST_PLUGINS": ",".join(filter(None, [PYTEST_PLUGIN, env.get("PYTEST_PLUGINS")])),
+            # FlashInfer keys its kernels by version alone, so a shared workspace could hold another wheel's.
+            "FLASHINFER_WORKSPACE_BASE": str(environment.folder / "workspace"),
+            "CI_TOOL_STARTUP": str(_STARTUP / "sitecustomize.py"),
+            "CI_TOOL_EVENTS": str(events.folder),
+            "CI_TOOL_LEVEL": self.level,
+        }
+        if recipe.layered:  # not even bytecode may be written into the base
+            env["PYTHONPYCACHEPREFIX"] = str(environment.folder / "bytecode")
+        if self.toolkit:
+            env["CUDA_HOME"] = str(self.toolkit.home)
+        if self.level == "host" and self.arch:
+            env |= {"CI_TOOL_ARCH": self.arch, "FLASHINFER_CUDA_ARCH_LIST": self.arch}
+            env |= {"CUDA_VISIBLE_DEVICES": "", "TORCHDYNAMO_DISABLE": "1"}
+        return env
+
+    def confirm_import(self, file: str | None, importer: str) -> None:
+        """Refuse any result that came from another FlashInfer than the one named."""
+        if file is None or Path(file).resolve() != self.environment.flashinfer_file:
+            raise CannotTest(
+                f"{importer} imported another FlashInfer, from {file or 'a folder with no __init__.py'}",
+                "Take that copy off PYTHONPATH and out of the working folder, and start `python` from PATH.",
+            )

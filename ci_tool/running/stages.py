@@ -1,0 +1,61 @@
+"""Internal. What a run consists of: built-in suites, the user's own, and a command."""
+
+import difflib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from ..errors import UsageError
+from ..options import RunOptions
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# Inside the package when installed from a wheel, and beside it in a checkout.
+SUITES = _PACKAGE / "suites" if (_PACKAGE / "suites").is_dir() else _PACKAGE.parent / "suites"
+BUILT_IN = ("rope", "paged-attention")
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    kind: Literal["built-in", "suite", "command"]
+    arguments: tuple[str, ...]
+
+    def test_id(self, absolute: str) -> str:
+        """A test's id, which is also a value for --suite."""
+        file, separator, name = absolute.partition("::")
+        root = SUITES if self.kind == "built-in" else Path.cwd()
+        if Path(file).is_relative_to(root):
+            file = str(Path(file).relative_to(root))
+            if self.kind != "built-in" and _is_built_in(file):
+                file = f"./{file}"
+        return file + separator + name
+
+
+def plan_stages(options: RunOptions) -> list[Stage]:
+    if options.logs and not options.command:
+        raise UsageError("--log names a command's log files, and there is no command", "Add `-- COMMAND`.")
+    names = options.suites or (() if options.command else BUILT_IN)
+    stages = list({stage.arguments: stage for stage in map(_suite, names)}.values())
+    if options.command:
+        stages.append(Stage("command", "command", options.command))
+    return stages
+
+
+def _suite(name: str) -> Stage:
+    file, separator, test = name.partition("::")
+    if _is_built_in(file):
+        return Stage(name, "built-in", (f"{SUITES / file}{separator}{test}",))
+    if file and Path(file).exists():
+        # `command` is the name of the command's stage.
+        return Stage(
+            "./command" if name == "command" else name, "suite", (f"{Path(file).absolute()}{separator}{test}",)
+        )
+    nearest = difflib.get_close_matches(name, BUILT_IN, n=1)
+    raise UsageError(
+        f"--suite {name!r} is neither a built-in suite nor an existing path",
+        (f"Did you mean {nearest[0]}? " if nearest else "") + f"The built-in suites are {', '.join(BUILT_IN)}.",
+    )
+
+
+def _is_built_in(file: str) -> bool:
+    return file.partition("/")[0] in BUILT_IN and (SUITES / file).exists()

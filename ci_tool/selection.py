@@ -1,0 +1,238 @@
+"""Internal. From a spec to one wheel that can be installed here, with its exact dependencies."""
+
+import contextlib
+import datetime
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import parse_qs, urldefrag
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from pypi_simple import PYPI_SIMPLE_ENDPOINT
+
+from . import redact
+from .envs.build import Recipe
+from .envs.cache import Cache
+from .envs.dependencies import Resolver
+from .envs.interpreter import find_interpreter, satisfied
+from .envs.machine import Machine
+from .envs.uv import Uv
+from .envs.wanted import conflicts, read_wanted
+from .errors import CannotTest, NotInstallable, UsageError
+from .index.choose import Candidate, Target, built_for, candidates
+from .index.config import NIGHTLY_INDEX, configured_index
+from .index.fetch import Fetcher, FetchError
+from .index.pages import link_to
+from .index.pins import Pin, applicable, pinned_spec, project_files, read_pins
+from .index.search import find_links
+from .index.spec import PROJECT_NAMES, as_url, nightly_date, parse_spec
+from .index.wheel import Wheel, obtain
+from .options import WheelOptions
+from .progress import Progress
+from .report.model import Report, SkippedVersion, WheelInfo
+from .text import plural
+
+MAX_STEPS_BACK = 5
+
+
+@dataclass(frozen=True)
+class Selection:
+    recipe: Recipe
+    needed: list[Requirement]  # by the wheel
+
+
+class Selector:
+    """Writes the candidate, the versions passed over and any conflicts into the report as it learns of them."""
+
+    def __init__(
+        self,
+        options: WheelOptions,
+        machine: Machine,
+        cache: Cache,
+        report: Report,
+        progress: Progress,
+        *,
+        log: Path | None = None,
+        needs_pytest: bool = True,
+    ) -> None:
+        self._options, self._cache, self._report, self._progress = options, cache, report, progress
+        self._spec = parse_spec(options.flashinfer)
+        self._index = None if options.index_url is None else as_url(options.index_url, "--index-url")
+        self._layered = options.layer or self._spec.kind == "installed"
+        if self._layered and (options.torch or options.torch_index_url):
+            raise UsageError("--layer and `installed` use the interpreter's own torch", "Drop --torch and its index.")
+        having = "flashinfer" if self._spec.kind == "installed" else "torch" if options.layer else None
+        self._interpreter = interpreter = find_interpreter(options.python, having=having)
+        self._wanted = read_wanted(options, interpreter.markers)
+        if self._spec.kind == "pinned":
+            self._spec, where = pinned_spec(options.project or Path(), interpreter.markers)
+            progress.say("resolve", f"{where} pins {self._spec.version or self._spec.url}")
+        torch = self._wanted.torch
+        if self._layered and "torch" in interpreter.packages:
+            torch = SpecifierSet(f"=={interpreter.packages['torch']}")
+        self._target = Target(interpreter.version, interpreter.tags, torch, machine.cuda_major)
+        self._fetcher = Fetcher(progress, options.offline)
+        self.uv = Uv(cache, log, offline=options.offline)
+        self._resolver = Resolver(
+            self.uv, cache.scratch(), options, self._wanted, interpreter, machine, self._layered, needs_pytest
+        )
+
+    def select(self) -> Selection:
+        if self._spec.kind == "installed":
+            needed = self._describe_installed()
+            return self._selection(None, needed)
+        for candidate in self._candidates():
+            try:
+                wheel = self._obtain(candidate)
+                if obstacle := self._target.unsupported_python(wheel.requires_python):
+                    raise NotInstallable(obstacle, "Choose another interpreter with --python.", owner="environment")
+                return self._selection(wheel, self._needs(wheel))
+            except NotInstallable as error:
+                if self._spec.kind != "release":
+                    error.message = f"FlashInfer {candidate.version} cannot be installed: {error.message}"
+                    raise
+                self._skip(candidate.version, error.message)
+        raise AssertionError("_candidates raises when it runs out")
+
+    def identify(self) -> None:
+        """Name the wheel with the least work. Only `release` depends on what can be installed."""
+        if self._spec.kind == "installed":
+            self._describe_installed()
+        elif self._spec.kind == "release":
+            try:
+                self.select()
+            except FetchError as error:
+                if not (self._report.candidate and self._report.candidate.sha256):
+                    raise
+                self._report.warnings.append(f"Whether this release can be installed was not checked: {error}")
+        else:
+            candidate = next(self._candidates())
+            hashes = {link.sha256 for link in candidate.links}
+            if self._spec.kind == "wheel" or len(hashes) > 1 or None in hashes:
+                self._obtain(candidate)
+
+    def _candidates(self) -> Iterator[Candidate]:
+        steps = 0
+        for candidate in self._listed():
+            if steps > MAX_STEPS_BACK:
+                break
+            steps += not candidate.yanked
+            if candidate.obstacle is None:
+                self._describe(candidate)
+                yield candidate
+            elif self._spec.kind == "wheel" or self._spec.version:
+                raise NotInstallable(
+                    f"FlashInfer {candidate.version} cannot be installed: {candidate.obstacle}",
+                    "Choose another version, --python or --torch. Wheels before 0.5.0 are only on FlashInfer's own "
+                    f"index: --index-url {NIGHTLY_INDEX.removesuffix('nightly/')}",
+                    owner="environment",
+                )
+            else:
+                self._skip(candidate.version, candidate.obstacle)
+        skipped = self._report.skipped_versions
+        raise NotInstallable(
+            f"no {self._spec} can be installed here; tried {', '.join(one.version for one in skipped)}",
+            "Remove the reason given for the newest, or name an older version with --flashinfer.",
+            owner="environment",
+        )
+
+    def _listed(self) -> Iterator[Candidate]:
+        if self._spec.url:
+            url, fragment = urldefrag(self._spec.url)
+            link = link_to(url, sha256=parse_qs(fragment).get("sha256", [None])[0])
+            if link is None or not link.tags:
+                raise UsageError(
+                    f"{redact.url(url)} is not named like a FlashInfer wheel",
+                    "Keep the file's own name, such as flashinfer_python-0.6.18-py3-none-any.whl.",
+                )
+            return candidates([link], self._spec, self._target)
+        index = self._index or (NIGHTLY_INDEX if self._spec.wants_nightly else configured_index())
+        self._progress.say("resolve", f"{self._spec} from {redact.url(index) if index else 'PyPI'}")
+        links = find_links(self._fetcher, index or PYPI_SIMPLE_ENDPOINT, self._spec, explore=self._index is not None)
+        return candidates(links, self._spec, self._target)
+
+    def _skip(self, version: str, reason: str) -> None:
+        self._report.candidate, self._report.conflicts = None, []
+        self._report.skipped_versions.append(SkippedVersion(version=version, reason=reason))
+        self._progress.say("skip", f"{version}: {reason}")
+
+    def _describe(self, candidate: Candidate) -> None:
+        link = candidate.links[0]
+        info = self._report.candidate = WheelInfo(
+            version=candidate.version, url=redact.url(link.url), sha256=link.sha256
+        )
+        if link.yanked:
+            self._report.warnings.append(f"{candidate.version} was yanked: {link.yanked}")
+        if date := nightly_date(link.version):
+            info.nightly_date, info.age_days = date, (datetime.datetime.now(datetime.UTC).date() - date).days
+            if self._spec.kind == "nightly" and not self._spec.is_exact and info.age_days > self._options.stale_days:
+                self._report.warnings.append(
+                    f"The nightly is stale: it is {plural(info.age_days, 'day')} old, from {date}. "
+                    "It says nothing about upstream's changes since then."
+                )
+
+    def _obtain(self, candidate: Candidate) -> Wheel:
+        wheel = obtain(candidate.links, self._fetcher, self._cache)
+        info = self._report.candidate
+        assert info
+        info.url, info.sha256, info.commit = redact.url(wheel.link.url), wheel.sha256, wheel.commit
+        if self._spec.kind != "wheel" and not any(link.sha256 for link in candidate.links):
+            self._report.warnings.append(f"The index lists no SHA-256 for {candidate.version}, so none was checked.")
+        return wheel
+
+    def _describe_installed(self) -> list[Requirement]:
+        interpreter = self._interpreter
+        found = next((one for one in interpreter.distributions if one.name in PROJECT_NAMES), None)
+        if found is None or interpreter.flashinfer_file is None:
+            raise CannotTest(
+                f"FlashInfer is not installed for {interpreter.executable}",
+                "Name the interpreter that has it with --python, or test a wheel with --flashinfer release.",
+            )
+        url = found.url or interpreter.flashinfer_file.parent.as_uri()
+        self._report.candidate = WheelInfo(version=found.version or "unknown", url=redact.url(url))
+        return self._wanted.requirements_of(filter(None, (Pin(line, "").requirement for line in found.requires)))
+
+    def _needs(self, wheel: Wheel) -> list[Requirement]:
+        needed = self._wanted.requirements_of(wheel.requires)
+        if torch := built_for(wheel.link.version)[1]:
+            needed.append(Requirement(f"torch=={torch}.*"))
+        if self._layered and "torch" not in self._interpreter.packages and any(one.name == "torch" for one in needed):
+            raise CannotTest(
+                f"--layer needs an interpreter with torch, and {self._interpreter.executable} has none",
+                "Name the image's interpreter with --python, or drop --layer.",
+            )
+        return needed
+
+    def _selection(self, wheel: Wheel | None, needed: list[Requirement]) -> Selection:
+        assert self._report.candidate
+        label = f"FlashInfer {self._report.candidate.version}"
+        pins = [*self._wanted.pins, *self._project_pins()]
+        self._report.conflicts = conflicts(needed, pins, self._interpreter.markers)
+        lock = self._resolver.lock(needed if wheel else [], label)
+        described = f"{label}, Python {self._interpreter.version}" + (", layered" if self._layered else "")
+        return Selection(Recipe(self._interpreter, wheel, lock, self._layered, described), needed)
+
+    def _project_pins(self) -> Iterator[Pin]:
+        """The project's pins are compared with the wheel's even when they are not installed."""
+        given = {path.resolve() for path in (*self._options.requirements, *self._options.constraints)}
+        for path in project_files(self._options.project or Path()):
+            # Files that the user did not name must not stop a run.
+            with contextlib.suppress(*(() if self._options.project else (UsageError, OSError))):
+                yield from read_pins(path) if path.resolve() not in given else ()
+
+
+def layer_conflicts(selection: Selection, packages: dict[str, str]) -> list[str]:
+    """What a layered environment leaves unmet: of the wheel's requirements, and of its base's pins."""
+    base = selection.recipe.interpreter
+    replaced = {name for name, version in base.packages.items() if packages.get(name, version) != version}
+    pins = (Pin(line, one.name) for one in base.distributions if one.name not in PROJECT_NAMES for line in one.requires)
+    return [
+        f"FlashInfer requires {one}, but the environment has {packages.get(name, 'none')}"
+        for name, one, _ in applicable((Pin(str(one), "") for one in selection.needed), base.markers)
+        if not satisfied(one, packages)
+    ] + [
+        f"{pin.where} requires {one}, but the environment has {packages[name]}"
+        for name, one, pin in applicable(pins, base.markers | {"extra": ""})
+        if name in replaced - {*PROJECT_NAMES} and pin.where not in replaced and not satisfied(one, packages)
+    ]

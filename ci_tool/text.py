@@ -1,0 +1,51 @@
+"""Internal. Reading text as people and programs save it, and showing it safely."""
+
+import codecs
+import io
+import re
+from pathlib import Path
+from typing import TextIO
+
+_ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)?|.)?")
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+
+
+def open_text(path: Path, offset: int = 0) -> TextIO:
+    """Open UTF-8 or UTF-16, with or without a byte order mark, with any line ends and any stray bytes."""
+    file = path.open("rb")
+    head = file.read(4)
+    if head.startswith(codecs.BOM_UTF16_LE) or (head[1:4:2] == b"\0\0" and head[0]):
+        encoding = "utf-16-le"
+    elif head.startswith(codecs.BOM_UTF16_BE) or (head[0:3:2] == b"\0\0" and head[1]):
+        encoding = "utf-16-be"
+    else:
+        encoding = "utf-8"
+    mark = "\ufeff".encode(encoding)
+    file.seek(offset or (len(mark) if head.startswith(mark) else 0))
+    return io.TextIOWrapper(file, encoding=encoding, errors="replace")
+
+
+def read_text(path: Path) -> str:
+    with open_text(path) as file:
+        return file.read()
+
+
+def printable(value: str) -> str:
+    """Without terminal escapes, and without the characters that XML or UTF-8 cannot hold."""
+    return _CONTROL.sub("", _ESCAPES.sub("", value))
+
+
+def shorten(value: str, limit: int) -> str:
+    return value if len(value) <= limit else value[: limit - 3] + "..."
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}" + ("" if count == 1 else "es" if noun.endswith("ch") else "s")
+
+
+def size(count: float) -> str:
+    for unit in ("B", "kB", "MB"):
+        if count < 1000:
+            return f"{count:.0f} {unit}"
+        count /= 1000
+    return f"{count:.1f} GB"

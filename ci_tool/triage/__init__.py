@@ -1,0 +1,1 @@
+"""Internal. Reading logs and naming causes."""
