@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import CannotTest, Diagnosed, ExitCode
-from ..index.fetch import local_path, sha256_of
-from ..index.pins import Pin
 from ..index.wheel import Wheel
 from . import layer
 from .cache import READY, Cache
@@ -89,12 +87,10 @@ def _build(environment: Environment, uv: Uv, lock_descriptor: int) -> None:
     )
     if recipe.lock.packages:
         pins = folder / "pins.txt"
-        pins.write_text("".join(f"{line}\n" for line in recipe.lock.packages if " " not in line))
-        fresh = [
-            arg for name, path in _local_sources(recipe.lock) if path.is_dir() for arg in ("--reinstall-package", name)
-        ]
+        lock = recipe.lock
+        pins.write_text("".join(f"{one.name}=={one.version}\n" for one in lock.packages if one.version))
+        fresh = [arg for one in lock.packages if not one.version for arg in ("--reinstall-package", one.name)]
         try:
-            lock = recipe.lock
             uv.run(*install, "-r", "-", "-c", pins, *lock.args, *fresh, stdin=lock.stdin, env=lock.env, pass_fds=held)
         except NoSolution as error:
             raise CannotTest(f"the index changed during the run: {error.reason('the run')}", "Run it again.") from None
@@ -125,22 +121,20 @@ def _build(environment: Environment, uv: Uv, lock_descriptor: int) -> None:
 
 def _key(recipe: Recipe) -> str:
     base = recipe.interpreter
-    parts: list[object] = [_FORMAT, base.executable, base.version, recipe.wheel and recipe.wheel.sha256]
-    parts += [list(recipe.lock.packages), [value for name, value in recipe.lock.env.items() if name == "UV_INDEX"]]
+    parts: list[object] = [
+        _FORMAT,
+        os.path.realpath(base.executable),
+        base.version,
+        recipe.wheel and recipe.wheel.sha256,
+    ]
     # A folder can change in ways that no name or version shows, so an environment built from one is never reused.
-    parts += [sha256_of(path) if path.is_file() else secrets.token_hex() for _, path in _local_sources(recipe.lock)]
+    parts += [(one.name, one.version, one.identity or secrets.token_hex()) for one in recipe.lock.packages]
     if recipe.layered:
         parts.append([one.model_dump() for one in base.distributions])
         parts.append(
             [sorted(str(entry) for entry in site.iterdir() if entry.name != "__pycache__") for site in base.sites]
         )
     return _digest(parts)[:16]
-
-
-def _local_sources(lock: Lock) -> Iterator[tuple[str, Path]]:
-    for line in lock.packages:
-        if (requirement := Pin(line, "").requirement) and requirement.url and (path := local_path(requirement.url)):
-            yield requirement.name, path
 
 
 def _file_states(package: Path) -> Iterator[tuple[str, int, int]]:

@@ -5,7 +5,6 @@ So no pin, index or cache can put another FlashInfer in its place.
 """
 
 import functools
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,7 +19,7 @@ from ..index.spec import COMPANION, PROJECT_NAMES, as_url
 from ..options import WheelOptions
 from .interpreter import Interpreter, satisfied
 from .machine import Machine
-from .uv import NoSolution, Uv
+from .uv import NoSolution, Package, Uv
 from .wanted import Wanted, conflicts
 
 _PYTEST = Requirement("pytest>=7")
@@ -31,7 +30,7 @@ _COMPANIONS = ("flashinfer-cubin", "flashinfer-jit-cache")
 class Lock:
     """Exact packages, and the input that makes uv choose them."""
 
-    packages: Sequence[str] = ()
+    packages: Sequence[Package] = ()
     stdin: str = ""
     args: Sequence[str | Path] = ()
     env: dict[str, str] = field(default_factory=dict)
@@ -105,16 +104,17 @@ class Resolver:
 
     def _compile(self, needed: Sequence[Requirement], own: list[str] | None) -> Lock:
         """With `own` None, nothing of the user's takes part."""
-        direct = {name for name, _, _ in applicable(self._named(self.wanted.direct), self.interpreter.markers)}
-        # Prebuilt kernels that the project pins belong to the FlashInfer that it pins.
-        in_files = (name for name, _, _ in applicable(self.wanted.from_files, self.interpreter.markers))
-        excluded = {*PROJECT_NAMES} | {*_COMPANIONS, *filter(COMPANION.fullmatch, in_files)} - direct
+        markers = self.interpreter.markers
+        # Prebuilt kernels that the project pins belong to the FlashInfer that it pins, so only --with brings them.
+        in_files = (name for name, _, _ in applicable(self.wanted.from_files, markers))
+        direct = {name for name, _, _ in applicable(self.wanted.direct, markers)} | self._from_paths
+        excluded = {*PROJECT_NAMES} | ({*_COMPANIONS, *filter(COMPANION.fullmatch, in_files)} - direct)
         if self.layered:
             needed = [one for one in needed if self._lacks(one) and not self.options.offline]
-            asked = self._named([*self.wanted.direct, *self.wanted.from_files, *(Pin(line, "") for line in own or ())])
-            replaced = [one for _, one, _ in applicable(asked, self.interpreter.markers) if self._lacks(one)]
-            excluded |= self.interpreter.packages.keys() - {canonicalize_name(one.name) for one in (*needed, *replaced)}
-            excluded.add("torch")
+            asked = applicable([*self.wanted.from_files, *(Pin(line, "") for line in own or ())], markers)
+            replaced = {name for name, one, _ in asked if self._lacks(one)} | self._from_paths
+            replaced |= {canonicalize_name(one.name) for one in needed}
+            excluded |= (self.interpreter.packages.keys() - replaced) | {"torch"}
 
         files = [arg for path in self.options.requirements if own is not None for arg in ("-r", path)]
         stdin = "".join(f"{line}\n" for line in (*needed, *(own or ())))
@@ -132,19 +132,16 @@ class Resolver:
         packages = self._resolve(*self.options.requirements if own is not None else (), *args, stdin=stdin, env=env)
         return Lock(packages, stdin, [*files, *args], env)
 
-    def _resolve(self, *args: str | Path, stdin: str, env: dict[str, str] | None = None) -> list[str]:
-        quiet = ("--no-header", "--no-annotate")
-        output = self.uv.run(
-            "pip", "compile", "--python", self.interpreter.executable, *quiet, "-", *args, stdin=stdin, env=env
-        )
-        lines = (line.removesuffix("\\").strip() for line in output.splitlines())
-        return [line for line in lines if line and not line.startswith(("#", "--"))]
+    def _resolve(self, *args: str | Path, stdin: str, env: dict[str, str] | None = None) -> list[Package]:
+        return self.uv.resolve(self.interpreter.executable, *args, stdin=stdin, env=env)
 
-    def _named(self, pins: Sequence[Pin]) -> list[Pin]:
-        """The pins, with a name for each bare path or URL."""
-        unnamed = "".join(re.sub(r"^(-e|--editable)[\s=]*", "", pin.text) + "\n" for pin in pins if not pin.requirement)
-        lines = self._resolve("--no-deps", stdin=unnamed) if unnamed else []
-        return [*pins, *(Pin(line, "") for line in lines)]
+    @functools.cached_property
+    def _from_paths(self) -> set[str]:
+        """The names of the packages that the user gave as a bare path or URL."""
+        unnamed = "".join(
+            f"{pin.text}\n" for pin in (*self.wanted.direct, *self.wanted.from_files) if not pin.requirement
+        )
+        return {package.name for package in self._resolve("--no-deps", stdin=unnamed)} if unnamed else set()
 
     def _lacks(self, requirement: Requirement) -> bool:
         return bool(requirement.url) or not satisfied(requirement, self.interpreter.packages)
@@ -163,12 +160,13 @@ class Resolver:
         """Ask that index alone, so that a torch which it lacks is an error and not PyPI's build."""
         env = {"UV_DEFAULT_INDEX": self._torch_index(), "UV_INDEX": "", "UV_EXTRA_INDEX_URL": "", "UV_NO_CONFIG": "1"}
         try:
-            return self._resolve("--no-deps", stdin=f"torch{self.wanted.torch or ''}\n", env=env)[0]
+            [torch] = self._resolve("--no-deps", stdin=f"torch{self.wanted.torch or ''}\n", env=env)
         except NoSolution as error:
             raise CannotTest(
                 f"no suitable torch at {redact.url(self._torch_index())}: {error.reason('the run')}",
                 f"Check --torch and --torch-index-url. {error.hints}".strip(),
             ) from None
+        return f"torch=={torch.version}"
 
     def _file(self, name: str, lines: Sequence[str]) -> Path:
         path = self.scratch / name

@@ -3,8 +3,11 @@
 import os
 import re
 import shlex
+import tomllib
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from uv import find_uv_bin
 
@@ -42,6 +45,15 @@ class NoSolution(Exception):
         return shorten(text.removesuffix(", we can conclude that your requirements are unsatisfiable."), 700)
 
 
+@dataclass(frozen=True)
+class Package:
+    """One package of a resolution."""
+
+    name: str
+    version: str | None  # None unless it comes from an index
+    identity: str | None  # changes with its contents; None for a folder, of which that cannot be known
+
+
 class Uv:
     def __init__(self, cache: Cache, log: Path | None, *, offline: bool) -> None:
         self._log = log
@@ -55,6 +67,12 @@ class Uv:
         if index := configured_index():
             self.env.pop("UV_INDEX_URL", None)
             self.env["UV_DEFAULT_INDEX"] = index
+
+    def resolve(self, python: str, *args: str | Path, stdin: str, env: dict[str, str] | None = None) -> list[Package]:
+        lock = self.run(
+            "pip", "compile", "--python", python, "--format", "pylock.toml", "-", *args, stdin=stdin, env=env
+        )
+        return [_package(entry) for entry in tomllib.loads(lock).get("packages", [])]
 
     def run(
         self, *args: str | Path, stdin: str = "", env: dict[str, str] | None = None, pass_fds: Sequence[int] = ()
@@ -74,3 +92,13 @@ class Uv:
         if "No space left" in said:
             hint = "Free some space, for example with `ci-tool cache prune --all`, or move CI_TOOL_CACHE_DIR."
         raise CannotTest(f"uv failed: {shorten(said, 700) or f'status {result.returncode}'}", hint)
+
+
+def _package(entry: dict[str, Any]) -> Package:
+    if "directory" in entry:
+        return Package(entry["name"], None, None)
+    if "vcs" in entry:
+        return Package(entry["name"], None, entry["vcs"]["commit-id"])
+    files = [*entry.get("wheels", []), *(entry[kind] for kind in ("sdist", "archive") if kind in entry)]
+    identity = sorted(str(file.get("hashes") or redact.url(file.get("url") or file["path"])) for file in files)
+    return Package(entry["name"], None if "archive" in entry else entry["version"], " ".join(identity))

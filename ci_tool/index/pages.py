@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 from packaging.tags import Tag
 from packaging.utils import parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
-from pypi_simple import ProjectPage, UnsupportedRepoVersionError
+from pypi_simple import ProjectPage
 
 from .. import redact
 from ..errors import CannotTest
@@ -60,10 +60,12 @@ def parse_page(page: Page) -> Listing:
                     return Listing([], [])
                 packages = ProjectPage.from_json_data(data, page.url).packages
             else:
-                packages = ProjectPage.from_html(PROJECT_NAMES[0], page.body, page.url).packages
-    except (ValueError, UnsupportedRepoVersionError) as error:
+                packages = ProjectPage.from_html(
+                    PROJECT_NAMES[0], page.body.decode(errors="replace"), page.url
+                ).packages
+    except Exception as error:  # the HTML, JSON and URL parsers each have errors of their own
         raise CannotTest(
-            f"{redact.url(page.url)} is not a package index page: {str(error).splitlines()[0]}",
+            f"{redact.url(page.url)} is not a package index page: {(str(error).splitlines() or [repr(error)])[0]}",
             "Check --index-url. It takes a simple index (PEP 503 or 691) or a project's page in one.",
         ) from error
 

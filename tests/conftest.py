@@ -1,0 +1,107 @@
+import fcntl
+import hashlib
+import os
+import re
+
+import platformdirs
+import pytest
+import requests
+
+from harness import wheels
+from harness.server import Server
+from harness.tool import Tool
+
+collect_ignore = ["samples", "standin"]
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "real_tool" in item.fixturenames:
+            item.add_marker(pytest.mark.real)
+
+
+def clean_environment(dropped):
+    return {name: value for name, value in os.environ.items() if not re.match(dropped, name)}
+
+
+@pytest.fixture
+def new_server():
+    servers = []
+
+    def start():
+        servers.append(Server())
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.close()
+
+
+@pytest.fixture
+def index(new_server):
+    """FlashInfer's own index."""
+    return new_server()
+
+
+@pytest.fixture(scope="session")
+def runner_wheels():
+    return [wheels.repack(name) for name in ("pytest", "pluggy", "iniconfig", "packaging", "pygments")]
+
+
+@pytest.fixture
+def mirror(new_server, runner_wheels):
+    """The user's configured mirror, which has pytest."""
+    server = new_server()
+    server.publish(*runner_wheels)
+    return server
+
+
+@pytest.fixture
+def tool(tmp_path, mirror):
+    """The CLI with an empty cache, and no index but the loopback mirror."""
+    env = clean_environment("CI_TOOL_|UV_|PIP_|PYTEST_|PYTHONPATH|FORCE_COLOR|CUDA_") | {
+        "CI_TOOL_CACHE_DIR": str(tmp_path / "cache"),
+        "UV_DEFAULT_INDEX": f"{mirror.url}/simple/",
+        "XDG_CONFIG_HOME": str(tmp_path / "config"),
+        "no_proxy": "127.0.0.1",
+    }
+    return Tool(tmp_path / "work", env)
+
+
+@pytest.fixture
+def run(tool, tmp_path):
+    """`ci-tool run` at the host level on a tiny wheel."""
+
+    def run(*args, wheel=None, **env):
+        path = (wheel or wheels.flashinfer()).save(tmp_path / "wheels")
+        return tool("run", "--level", "host", "--flashinfer", path, *args, **env)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def real_cache():
+    """Kept between test runs, since it holds torch."""
+    return platformdirs.user_cache_path("ci-tool-tests", ensure_exists=True)
+
+
+@pytest.fixture
+def real_tool(tmp_path, real_cache):
+    """The CLI with the machine's own package index."""
+    env = clean_environment("CI_TOOL_|PYTEST_|PYTHONPATH|FORCE_COLOR")
+    return Tool(tmp_path / "real", env | {"CI_TOOL_CACHE_DIR": str(real_cache), "CI_TOOL_CACHE_MAX_SIZE": "15GB"})
+
+
+@pytest.fixture
+def real_wheel(real_tool, real_cache):
+    """The path of FlashInfer 0.6.18."""
+    path = real_cache / "flashinfer_python-0.6.18-py3-none-any.whl"
+    with (real_cache / "download.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not path.exists():
+            found = real_tool("resolve", "--flashinfer", "0.6.18", "--json").expect(0).json
+            data = requests.get(found["url"], timeout=300).content
+            assert hashlib.sha256(data).hexdigest() == found["sha256"]
+            path.with_suffix(".part").write_bytes(data)
+            path.with_suffix(".part").replace(path)
+    return path

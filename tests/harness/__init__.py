@@ -1,0 +1,1 @@
+"""Wheels, servers and a CLI runner for the tests."""

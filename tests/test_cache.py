@@ -1,0 +1,100 @@
+"""The cache: reuse, concurrency, kills, its bound, and `ci-tool doctor`."""
+
+import pytest
+
+from harness.tool import wait_for
+from harness.wheels import flashinfer, package
+
+PATCH = "import flashinfer; open(flashinfer.__file__, 'a').write('PATCHED = 1')"
+UNPATCHED = "import flashinfer; assert not hasattr(flashinfer, 'PATCHED')"
+
+
+def reused(result):
+    return result.expect(0).report["environment"]["reused"]
+
+
+def labels(tool, kind):
+    return [entry["label"] for entry in tool("cache", "--json").expect(0).json["entries"] if entry["kind"] == kind]
+
+
+@pytest.fixture
+def start(tool, tmp_path):
+    def start(wheel, *args):
+        return tool.start("run", "--level", "host", "--flashinfer", wheel.save(tmp_path / wheel.sha256), *args)
+
+    return start
+
+
+def test_an_environment_is_reused_until_a_dependency_moves(run, mirror):
+    wheel = flashinfer(requires=["dep"])
+    mirror.publish(package("dep", "1.0"))
+    assert [reused(run("--", "true", wheel=wheel)) for _ in range(2)] == [False, True]
+    mirror.publish(package("dep", "1.0"), package("dep", "2.0"))
+    assert run("--", "true", wheel=wheel).report["environment"]["packages"]["dep"] == "2.0"
+
+
+def test_an_environment_that_a_command_changed_is_not_trusted(run):
+    run("--", "python", "-c", PATCH).expect(3, "changed the installed FlashInfer")
+    assert not reused(run("--", "python", "-c", UNPATCHED))
+
+
+def test_a_damaged_cached_wheel_is_fetched_again(tool, mirror, tmp_path):
+    mirror.publish(wheel := flashinfer())
+    tool("resolve").expect(0)
+    [cached] = (tmp_path / "cache").rglob(wheel.name)
+    cached.write_bytes(flashinfer(code="PATCHED = 1").data)
+    tool("run", "--level", "host", "--", "python", "-c", UNPATCHED).expect(0)
+
+
+def test_concurrent_runs_build_once(tool, start):
+    wheel = flashinfer()
+    processes = [start(wheel, "--out", f"out{number}", "--", "python", "-c", UNPATCHED) for number in range(3)]
+    assert sorted(reused(tool.finish(process)) for process in processes) == [False, True, True]
+
+
+def test_a_killed_install_is_not_trusted(tool, start, mirror, tmp_path):
+    dep = package("dep", "1.0")
+    mirror.publish(dep)
+
+    def stall_during_install(request):
+        if any((tmp_path / "cache").glob("*/envs/*/pins.txt")):
+            tool.write("stalled", "")
+            mirror.closing.wait()
+        request.reply(200, dep.data)
+
+    mirror.routes[f"/files/{dep.name}"] = stall_during_install
+    args = [flashinfer(requires=["dep"]), "--", "python", "-c", "import dep, flashinfer"]
+    process = start(*args)
+    wait_for((tool.folder / "stalled").exists)
+    process.kill()
+    assert tool.finish(process).report["verdict"] == "error"
+    assert labels(tool, "environment") == ["unfinished"]
+    mirror.publish(dep)
+    assert not reused(tool.finish(start(*args)))
+    assert labels(tool, "scratch") == []
+
+
+def test_the_bound_removes_the_least_recently_used(run, tool):
+    first, second, third = (flashinfer(f"0.6.{patch}", "#" * 5_000_000) for patch in (1, 2, 3))
+    for wheel in (first, second, first):
+        run("--", "true", wheel=wheel).expect(0)
+    bound = tool("cache", "--json").json["bytes"]
+    run("--", "true", wheel=third, CI_TOOL_CACHE_MAX_SIZE=str(bound + 1_000_000)).expect(0)
+    assert [label.split()[1] for label in labels(tool, "environment")] == ["0.6.1,", "0.6.3,"]
+    assert labels(tool, "wheel") == [first.name, third.name]
+
+
+def test_pruning_spares_a_running_job_and_the_users_files(tool, start, run):
+    tool.write("../cache/envs/mine/keep.txt", "")
+    script = "touch started; while [ ! -e go ]; do sleep 0.05; done; python -c 'import flashinfer'"
+    process = start(flashinfer("0.6.1"), "--out", "busy", "--", "sh", "-c", script)
+    wait_for((tool.folder / "started").exists)
+    run("--out", "busy", "--", "true").expect(2, "another run is writing")
+    tool("cache", "prune", "--all").expect(0, "0 items removed")
+    tool("cache").expect(0, "FlashInfer 0.6.1", "(in use)")
+    tool.write("go", "")
+    tool.finish(process).expect(0)
+    tool("cache", "prune", "--all").expect(0, "0 B left")
+    assert tool("cache", "list", "--json").json["entries"] == []
+    assert (tool.folder / "../cache/envs/mine/keep.txt").exists()
+    tool("cache", "prune", "--max-size", "big").expect(2, "not a size")

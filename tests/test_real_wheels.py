@@ -1,0 +1,137 @@
+"""The main job on real FlashInfer wheels."""
+
+import shutil
+import subprocess
+import sys
+from collections import Counter
+
+import pytest
+from uv import find_uv_bin
+
+from harness.tool import CAVEAT, ROOT, day
+from harness.wheels import restamp
+
+HOST = ("run", "--level", "host")
+# Both wrappers forget what plan() was told.
+LOSE_DTYPES = [
+    (f"flashinfer/{file}.py", r"(self\._cached_(q|kv)_data_type = )\2_data_type", r"\1torch.float16")
+    for file in ("decode", "prefill")
+]
+
+
+def assert_built_in_suites_passed(result):
+    report = result.expect(0, "PASS").report
+    assert {test["outcome"] for test in report["tests"]} == {"passed"}
+    assert len(report["tests"]) >= 100
+    for stage in ("rope", "paged-attention"):
+        ids = [test["id"] for test in report["tests"] if test["stage"] == stage]
+        assert ids
+        assert sorted(id.replace("[bf16", "[fp16") for id in ids) == sorted([id for id in ids if "[fp16" in id] * 2)
+    assert all(stage["kernel_launches"] and stage["modules"] for stage in report["stages"])
+    assert len(report["candidate"]["commit"]) == 40
+    assert all(report["environment"][name] for name in ("python", "torch", "cuda"))
+    assert (CAVEAT in result.stdout) == (report["level"] == "host") == (not report["kernels_run"])
+
+
+@pytest.mark.parametrize(("source", "spec"), [("wheel", []), ("git", ["--flashinfer", "0.5.3"])])
+def test_an_installed_tool_passes_a_release_in_an_empty_folder(real_tool, tmp_path, source, spec):
+    def call(*argv):
+        subprocess.run(argv, cwd=tmp_path, check=True)
+
+    copy = shutil.copytree(ROOT, tmp_path / "copy", ignore=shutil.ignore_patterns(".*", "__pycache__", "ci-tool-out*"))
+    if source == "wheel":
+        call(find_uv_bin(), "build", "--quiet", "--python", sys.executable, copy)
+        [target] = copy.glob("dist/*.whl")
+    else:
+        git = ["git", "-C", copy, "-c", "user.name=test", "-c", "user.email=test@example.test"]
+        for args in (["init", "-q"], ["add", "."], ["commit", "-qm", "copy", "--no-gpg-sign"]):
+            call(*git, *args)
+        target = f"git+{copy.as_uri()}"
+    call(find_uv_bin(), "venv", "--quiet", "--python", sys.executable, "venv")
+    call(find_uv_bin(), "pip", "install", "--quiet", "--python", "venv", target)
+    shutil.rmtree(copy)
+
+    real_tool.program = [str(tmp_path / "venv/bin/ci-tool")]
+    assert_built_in_suites_passed(real_tool(*HOST, *spec))
+
+
+def test_nightlies(real_tool, real_wheel, index):
+    sound = restamp(real_wheel, f"0.6.19.dev{day(2)}")
+    broken = restamp(real_wheel, f"0.6.18.dev{day(1)}", LOSE_DTYPES)
+    index.publish(sound, broken, root="/whl/nightly")
+    at = ("--index-url", f"{index.url}/whl/")
+
+    result = real_tool(*HOST, "--flashinfer", "nightly", *at).expect(1, "1 day old", CAVEAT)
+    [failure] = result.report["failures"]
+    assert result.report["candidate"]["sha256"] == broken.sha256
+    assert (failure["category"], failure["owner"]) == ("plan-dtype-mismatch", "upstream")
+    assert failure["frame"].endswith("in _check_cached_qkv_data_type")
+    assert all("[bf16" in test for test in failure["tests"])
+    assert real_tool.reproduce(failure).expect(1).causes == [("plan-dtype-mismatch", "upstream")]
+
+    # A user who passes the dtypes is not to blame either.
+    careful = (
+        (ROOT / "examples/test_forgotten_dtype.py").read_text().replace("128, 16)", "128, 16, q_data_type=q.dtype)")
+    )
+    result = real_tool(*HOST, "--flashinfer", "nightly", *at, "--suite", real_tool.write("test_careful.py", careful))
+    assert result.expect(1).causes == [("plan-dtype-mismatch", "upstream")]
+
+    assert_built_in_suites_passed(real_tool(*HOST, "--flashinfer", f"nightly:{day(2)}", *at, "--arch", "8.0"))
+
+
+def test_the_readme_example_blames_the_caller(real_tool, real_wheel):
+    result = real_tool(*HOST, "--flashinfer", real_wheel, "--suite", ROOT / "examples/test_forgotten_dtype.py")
+    assert result.expect(1, "q_data_type=torch.bfloat16", "kv_data_type").causes == [("plan-dtype-mismatch", "caller")]
+
+
+def test_a_users_cuda_tests_at_the_host_level(real_tool, real_wheel):
+    result = real_tool(*HOST, "--flashinfer", real_wheel, "--suite", ROOT / "tests/samples/cuda_idioms.py").expect(1)
+    assert len(result.outcomes) > 25
+    for name, outcome in result.outcomes.items():
+        assert name.startswith(f"test_{outcome.replace('-', '_')}")
+    assert {("api-break", "caller"), ("rope-cache-dtype-mismatch", "caller")} < set(result.causes)
+
+
+def test_commands_at_the_host_level(real_tool, real_wheel):
+    real_tool.write("idioms.py", (ROOT / "tests/samples/cuda_idioms.py").read_text())
+    real_tool.write("example.py", (ROOT / "examples/test_forgotten_dtype.py").read_text())
+    server = (
+        "python -c 'import idioms, example; idioms.rope(); example.test_decode_in_bf16()' >server.log 2>&1 & wait $!"
+    )
+    result = real_tool(*HOST, "--flashinfer", real_wheel, "--log", "server.log", "--", "sh", "-c", server).expect(1)
+    assert result.causes == [("plan-dtype-mismatch", "caller")]
+    assert (result.report["stages"][0]["recorder_reached"], result.report["kernel_launches"]) == (True, 1)
+
+    accuracy = "import idioms; idioms.test_needs_gpu_assert_close()"
+    result = real_tool(*HOST, "--flashinfer", real_wheel, "--", "python", "-c", accuracy).expect(3, "needs a GPU")
+    assert (result.outcomes, result.causes) == ({"command": "needs-gpu"}, [])
+
+
+def test_a_gpu_that_torch_cannot_use_is_no_verdict(real_tool, real_wheel):
+    real_tool.fake_gpu()
+    result = real_tool("run", "--flashinfer", real_wheel, CUDA_VISIBLE_DEVICES="99").expect(3, "cannot use the GPU")
+    assert (result.report["level"], result.causes) == (None, [])
+
+
+@pytest.fixture
+def on_standin(real_tool, real_wheel):
+    real_tool.fake_gpu()
+    real_tool.fake_program("nvcc", "echo 'release 13.0, V13.0.88'")
+    real_tool.env["PYTHONPATH"] = str(ROOT / "tests/standin")
+    return lambda *args, **env: real_tool("run", "--flashinfer", real_wheel, *args, **env)
+
+
+def test_the_gpu_level_passes_correct_kernels(on_standin):
+    result = on_standin()
+    assert_built_in_suites_passed(result)
+    assert (result.report["level"], result.report["arch"]) == ("gpu", "9.0a")
+
+
+def test_the_gpu_level_fails_wrong_numbers(on_standin):
+    users = f"{ROOT}/tests/samples/cuda_idioms.py::test_needs_gpu_assert_close"
+    result = on_standin("--suite", "paged-attention", "--suite", users, STANDIN_FAULT="last-page-length-ignored")
+    assert result.expect(1, "out of tolerance").causes == [("numerical-mismatch", "upstream")]
+    assert result.outcomes["test_needs_gpu_assert_close"] == "failed"
+    by_page = Counter(name.rpartition("-")[2] for name, outcome in result.outcomes.items() if outcome == "failed")
+    assert by_page["page16]"]
+    assert not by_page["page1]"]
