@@ -11,6 +11,7 @@ from uv import find_uv_bin
 from harness.tool import CAVEAT, ROOT, day
 from harness.wheels import restamp
 
+IDIOMS = (ROOT / "tests/samples/cuda_idioms.py").read_text()
 HOST = ("run", "--level", "host")
 # Both wrappers forget what plan() was told.
 LOSE_DTYPES = [
@@ -85,7 +86,7 @@ def test_the_readme_example_blames_the_caller(real_tool, real_wheel):
 
 
 def test_a_users_cuda_tests_at_the_host_level(real_tool, real_wheel):
-    result = real_tool(*HOST, "--flashinfer", real_wheel, "--suite", ROOT / "tests/samples/cuda_idioms.py").expect(1)
+    result = real_tool(*HOST, "--flashinfer", real_wheel, "--suite", real_tool.write("test_it.py", IDIOMS)).expect(1)
     assert len(result.outcomes) > 25
     for name, outcome in result.outcomes.items():
         assert name.startswith(f"test_{outcome.replace('-', '_')}")
@@ -93,7 +94,7 @@ def test_a_users_cuda_tests_at_the_host_level(real_tool, real_wheel):
 
 
 def test_commands_at_the_host_level(real_tool, real_wheel):
-    real_tool.write("idioms.py", (ROOT / "tests/samples/cuda_idioms.py").read_text())
+    real_tool.write("idioms.py", IDIOMS)
     real_tool.write("example.py", (ROOT / "examples/test_forgotten_dtype.py").read_text())
     server = (
         "python -c 'import idioms, example; idioms.rope(); example.test_decode_in_bf16()' >server.log 2>&1 & wait $!"
@@ -127,8 +128,8 @@ def test_the_gpu_level_passes_correct_kernels(on_standin):
     assert (result.report["level"], result.report["arch"]) == ("gpu", "9.0a")
 
 
-def test_the_gpu_level_fails_wrong_numbers(on_standin):
-    users = f"{ROOT}/tests/samples/cuda_idioms.py::test_needs_gpu_assert_close"
+def test_the_gpu_level_fails_wrong_numbers(on_standin, real_tool):
+    users = real_tool.write("test_it.py", IDIOMS) + "::test_needs_gpu_assert_close"
     result = on_standin("--suite", "paged-attention", "--suite", users, STANDIN_FAULT="last-page-length-ignored")
     assert result.expect(1, "out of tolerance").causes == [("numerical-mismatch", "upstream")]
     assert result.outcomes["test_needs_gpu_assert_close"] == "failed"
