@@ -32,3 +32,4 @@ class RunOptions:
     logs: tuple[str, ...] = ()
     require_kernels: bool = False
     test_timeout: float | None = None
+    add_multi_gpu_test: bool = False

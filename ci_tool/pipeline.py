@@ -28,6 +28,9 @@ def run(options: RunOptions, report: Report, output: Output, progress: Progress)
     arch = None if options.arch is None else parse_arch(options.arch)
     machine = inspect_machine()
     level = machine.level_for(options.level)
+    if options.add_multi_gpu_test and (level != "gpu" or len(machine.gpus) < 2):
+        has = f"this machine has {len(machine.gpus)}" if level == "gpu" else "the host level uses none"
+        raise CannotTest(f"--add-multi-gpu-test needs 2 GPUs, and {has}", "Use a machine with two, or drop the flag.")
     with Cache() as cache:
         with _step(report, "resolve"):
             log = output.log("install")

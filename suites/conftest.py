@@ -5,7 +5,7 @@ import zlib
 import pytest
 import torch
 
-from kernelcheck.case import Case
+from kernelcheck.case import Case, has_bf16
 
 
 def pytest_configure():
@@ -16,6 +16,15 @@ def pytest_configure():
 @pytest.fixture(params=[torch.bfloat16, torch.float16], ids=["bf16", "fp16"])
 def case(request):
     """Runs a test once in each dtype, with a seed that depends on its name alone."""
-    if request.param is torch.bfloat16 and torch.cuda.get_device_capability() < (8, 0):
+    if request.param is torch.bfloat16 and not has_bf16():
         pytest.skip("bf16 needs compute capability 8.0")
     return Case(request.param, seed=zlib.crc32(request.node.name.encode()))
+
+
+@pytest.fixture
+def other_default_dtype(case):
+    """Serving engines set torch's default dtype to a half precision while they load a model."""
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(case.other_dtype)
+    yield
+    torch.set_default_dtype(before)

@@ -45,8 +45,10 @@ class _RunCommand(click.Command):
     "suites",
     metavar="NAME|PATH",
     multiple=True,
-    help="rope, paged-attention, your own pytest files, or a test's id. Repeatable.  [default: both built-in suites]",
+    help="rope, paged-attention, model, multi-gpu, smoke, your own pytest files, or a test's id. Repeatable.  "
+    "[default: rope and paged-attention]",
 )
+@click.option("--add-multi-gpu-test", is_flag=True, help="Also run the multi-gpu suite, and demand two GPUs for it.")
 @click.option("--log", "logs", metavar="FILE", multiple=True, help="A file or glob that COMMAND logs to. Repeatable.")
 @click.option("--require-kernels", is_flag=True, help="Fail a suite or command that launches no FlashInfer kernel.")
 @click.option(
@@ -64,6 +66,7 @@ def run(
     level: str,
     arch: str | None,
     suites: tuple[str, ...],
+    add_multi_gpu_test: bool,
     logs: tuple[str, ...],
     require_kernels: bool,
     test_timeout: float | None,
@@ -79,7 +82,17 @@ def run(
     from ..report.model import Problem, Report
     from ..report.output import Output
 
-    options = RunOptions(parse_wheel_options(wheel), level, arch, suites, command, logs, require_kernels, test_timeout)
+    options = RunOptions(
+        parse_wheel_options(wheel),
+        level,
+        arch,
+        suites,
+        command,
+        logs,
+        require_kernels,
+        test_timeout,
+        add_multi_gpu_test,
+    )
     # This is what stays in the folder if the process is killed.
     unfinished = Problem(message="the run did not finish", hint="It is still going, or it was killed.")
     report = Report(spec=options.wheel.flashinfer, error=unfinished)

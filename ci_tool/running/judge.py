@@ -107,7 +107,8 @@ class Judge:
         hint = f"Read {self._log}."
         if not counts["passed"]:
             said = next((line.strip() for line in read_log(self._log) if line.startswith("ERROR: ")), None)
-            return CannotTest(f"no test ran in stage {name}: {outcomes or said or 'none was collected'}", hint)
+            why = "".join(f" ({test.detail})" for test in self._tests[:1] if test.detail)
+            return CannotTest(f"no test ran in stage {name}: {outcomes or said or 'none was collected'}{why}", hint)
         if counts["not-run"] or status != 0:
             return CannotTest(f"stage {name} did not end cleanly: {outcomes}, exit status {status}", hint)
         return None

@@ -11,7 +11,10 @@ from ..options import RunOptions
 _PACKAGE = Path(__file__).resolve().parents[1]
 # Inside the package when installed from a wheel, and beside it in a checkout.
 SUITES = _PACKAGE / "suites" if (_PACKAGE / "suites").is_dir() else _PACKAGE.parent / "suites"
-BUILT_IN = ("rope", "paged-attention")
+_DEFAULT = ("rope", "paged-attention")
+_MULTI_GPU = "multi-gpu"
+_SMOKE = "smoke"  # a marker within the default suites
+BUILT_IN = (*_DEFAULT, "model", _MULTI_GPU, _SMOKE)
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,9 @@ class Stage:
 def plan_stages(options: RunOptions) -> list[Stage]:
     if options.logs and not options.command:
         raise UsageError("--log names a command's log files, and there is no command", "Add `-- COMMAND`.")
-    names = options.suites or (() if options.command else BUILT_IN)
+    names = options.suites or (() if options.command else _DEFAULT)
+    if options.add_multi_gpu_test:
+        names += (_MULTI_GPU,)
     stages = list({stage.arguments: stage for stage in map(_suite, names)}.values())
     if options.command:
         stages.append(Stage("command", "command", options.command))
@@ -42,6 +47,8 @@ def plan_stages(options: RunOptions) -> list[Stage]:
 
 
 def _suite(name: str) -> Stage:
+    if name == _SMOKE:
+        return Stage(name, "built-in", (*(str(SUITES / suite) for suite in _DEFAULT), "-m", _SMOKE))
     file, separator, test = name.partition("::")
     if _is_built_in(file):
         return Stage(name, "built-in", (f"{SUITES / file}{separator}{test}",))

@@ -18,12 +18,15 @@ def attend(
     causal: bool = True,
     window_left: int = -1,
     soft_cap: float = 0.0,
+    logit_error: float = 0.0,
 ) -> tuple[Expected, Expected]:
     """The output and the base-2 log-sum-exp of a batch. Each tensor is one request's (tokens, heads, head size).
 
     A request's queries are its last tokens. Each sees itself and `window_left` tokens before it.
+    `logit_error` widens the bounds for a kernel whose logits are that far off by design.
     """
     unit = roundoff(values[0].dtype)
+    logit_error += 2.0**-11 * soft_cap  # the GPU's approximate tanh
     rows = []
     for q, k, v in zip(queries, keys, values, strict=True):
         group = q.shape[1] // k.shape[1]
@@ -38,7 +41,6 @@ def attend(
         logits = logits.masked_fill(hidden, -torch.inf)
         weights = logits.softmax(-1)
 
-        logit_error = 2.0**-11 * soft_cap  # the GPU's approximate tanh
         bound = (4 * unit + 2 * logit_error) * (weights @ v.abs()) + unit / 4
         lse = logits.logsumexp(-1) / math.log(2)
         lse_bound = torch.full_like(lse, (2 * unit + logit_error) / math.log(2))

@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import itertools
+import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+import pytest
 import torch
 
 
 def kernels_run() -> bool:
     """False at ci-tool's host level, where launches are only recorded."""
     return not getattr(sys.modules.get("ci_tool_plugin.recorder"), "HOST", False)
+
+
+def has_bf16() -> bool:
+    return bool(torch.cuda.get_device_capability() >= (8, 0))
 
 
 def roundoff(dtype: torch.dtype) -> float:
@@ -42,6 +48,11 @@ class Case:
         self.seed = seed
         self._generator = torch.Generator().manual_seed(seed)
 
+    @property
+    def other_dtype(self) -> torch.dtype:
+        """The other half precision, where the GPU has both."""
+        return torch.bfloat16 if self.dtype is torch.float16 and has_bf16() else torch.float16
+
     def randn(self, *shape: int, std: float = 1.0) -> torch.Tensor:
         return (torch.randn(shape, generator=self._generator, dtype=torch.float32) * std).to(self.dtype)
 
@@ -50,6 +61,19 @@ class Case:
 
     def randperm(self, count: int) -> torch.Tensor:
         return torch.randperm(count, generator=self._generator)
+
+    def refused_or_right(self, name: str, call: Callable[[], torch.Tensor], expected: Expected) -> None:
+        """For a call with dtypes that FlashInfer need not support. It may refuse them, but not give wrong numbers."""
+        __tracebackhide__ = True
+        try:
+            actual = call()
+        except (ValueError, TypeError, RuntimeError) as error:
+            if re.search(r"dtype|data.type|float32", str(error).partition("\n")[0], re.IGNORECASE):
+                return
+            raise
+        self.check(name, actual, expected)
+        if not kernels_run():
+            pytest.skip("the call was accepted, and only a GPU can tell whether its numbers are right")
 
     def check(self, name: str, actual: torch.Tensor, expected: Expected, dtype: torch.dtype | None = None) -> None:
         """Fail unless `actual` has the expected shape and dtype and, where kernels run, values."""

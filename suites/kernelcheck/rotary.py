@@ -22,22 +22,60 @@ class Scaling:
     # below `slow` turns.
     slow: float = 1.0
     fast: float = 4.0
+    # DeepSeek's weights for YaRN's magnitude, and for the part of it that goes into the softmax scale instead.
+    mscale: float = 1.0
+    mscale_all_dim: float = 0.0
+
+    def __str__(self) -> str:
+        return self.kind
+
+    @property
+    def magnitude(self) -> float:
+        """The factor on both cosine and sine."""
+        if not self.kind.endswith("yarn"):
+            return 1.0
+        growth = 0.1 * math.log(self.factor)
+        return (1 + self.mscale * growth) / (1 + self.mscale_all_dim * growth)
 
     def frequencies(self, rotary_dim: int) -> torch.Tensor:
         """Radians per position of each rotated pair, in fp64."""
         pair = torch.arange(rotary_dim // 2, dtype=torch.float64)
-        base = self.theta ** (-2 * pair / rotary_dim)
-        if self.kind == "llama31":
+        theta = self.theta
+        if self.kind == "dynamic-ntk":  # fixed at the full stretched length, as a precomputed cache must be
+            theta *= (self.factor**2 - self.factor + 1) ** (rotary_dim / (rotary_dim - 2))
+        base = theta ** (-2 * pair / rotary_dim)
+
+        if self.kind == "llama31":  # blends by turns
             kept = ((base * self.trained / math.tau - self.slow) / (self.fast - self.slow)).clamp(0, 1)
+        elif self.kind.endswith("yarn"):  # blends by whole pairs
+            first, last = (
+                rotary_dim / 2 * math.log(self.trained / (math.tau * turns), theta) for turns in (self.fast, self.slow)
+            )
+            first, last = max(math.floor(first), 0), min(math.ceil(last), rotary_dim - 1)
+            kept = ((last - pair) / (last - first)).clamp(0, 1)
         else:
-            kept = {"plain": 1.0, "linear": 0.0}[self.kind]
+            kept = {"plain": 1.0, "dynamic-ntk": 1.0, "linear": 0.0}[self.kind]
         return base * (kept + (1 - kept) / self.factor)
+
+
+PLAIN = Scaling()
+LINEAR = Scaling("linear", theta=1e6, factor=4)
+LLAMA31 = Scaling("llama31", theta=5e5, factor=8)
+SCALINGS = [
+    PLAIN,
+    LINEAR,
+    Scaling("dynamic-ntk", factor=4, trained=32768),
+    LLAMA31,
+    Scaling("yarn", theta=1e6, factor=4, trained=32768, fast=32),
+    # DeepSeek's released models have equal weights, which cancel. Unequal ones keep the magnitude in play.
+    Scaling("deepseek-yarn", factor=40, trained=4096, fast=32, mscale=1.0, mscale_all_dim=0.707),
+]
 
 
 def cos_sin(scaling: Scaling, rotary_dim: int, positions: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     # An fp32 angle would itself be 0.01 rad off at position 128k.
     angles = positions.double()[:, None] * scaling.frequencies(rotary_dim)
-    return angles.cos().float(), angles.sin().float()
+    return (angles.cos() * scaling.magnitude).float(), (angles.sin() * scaling.magnitude).float()
 
 
 def cos_sin_cache(scaling: Scaling, rotary_dim: int, length: int) -> torch.Tensor:

@@ -4,15 +4,16 @@ import flashinfer
 import pytest
 import torch
 
-from kernelcheck.case import Expected, int32
-from kernelcheck.paged import GEOMETRIES, Batch, Geometry
+from kernelcheck.case import Expected, indptr
+from kernelcheck.paged import GEOMETRIES, Batch, Geometry, spans, token_slots
+from kernelcheck.wrappers import append
+
+pytestmark = pytest.mark.smoke  # one module serves them all
 
 # A first prefill, a decode step onto a new page, one that fills a page, and a chunk across pages.
-NEW = [21, 1, 1, 150]
+CACHED = [0, 16, 31, 13]
 TOTAL = [21, 17, 32, 163]
-CACHED = [total - new for total, new in zip(TOTAL, NEW, strict=True)]
-REQUESTS = int32(request for request, new in enumerate(NEW) for _ in range(new))
-POSITIONS = int32(position for cached, total in zip(CACHED, TOTAL, strict=True) for position in range(cached, total))
+NEW = [total - cached for total, cached in zip(TOTAL, CACHED, strict=True)]
 
 
 @pytest.mark.parametrize("geometry", GEOMETRIES, ids=str)
@@ -23,19 +24,8 @@ def test_append(case, head_dim, split, geometry):
     batch = Batch(case, geometry, head_dim, NEW, TOTAL)
     cache = batch.cache(CACHED).cuda()
     caches = tuple(part.contiguous() for part in cache.unbind(1)) if split else cache
-    k, v = (torch.cat([x[cached:] for x, cached in zip(xs, CACHED, strict=True)]).cuda() for xs in (batch.k, batch.v))
-    page_indptr, page_indices, last_page_len = batch.page_table()
-    flashinfer.append_paged_kv_cache(
-        k,
-        v,
-        REQUESTS.cuda(),
-        POSITIONS.cuda(),
-        caches,
-        page_indices,
-        page_indptr,
-        last_page_len,
-        kv_layout=geometry.layout,
-    )
+    k, v = (spans(tensors, CACHED, TOTAL).cuda() for tensors in (batch.k, batch.v))
+    append(k, v, caches, batch.pages, CACHED, TOTAL, geometry.layout)
     case.check("the cache", torch.stack(caches, dim=1) if split else cache, Expected(batch.cache()))
 
 
@@ -43,7 +33,7 @@ def test_append_positions(case):
     pytest.importorskip("triton", reason="this kernel is written in Triton, which CPU builds of torch lack")
     batch = Batch(case, Geometry(), 128, NEW, TOTAL)
     page_indptr, _, last_page_len = batch.page_table()
-    lengths = flashinfer.get_seq_lens(page_indptr, last_page_len, batch.geometry.page_size)
-    requests, positions = flashinfer.get_batch_indices_positions(batch.qo_indptr.cuda(), lengths, sum(NEW))
-    case.check("batch_indices", requests, Expected(REQUESTS), torch.int32)
-    case.check("positions", positions, Expected(POSITIONS), torch.int32)
+    lengths = flashinfer.get_seq_lens(page_indptr, last_page_len, batch.pages.size)
+    found = flashinfer.get_batch_indices_positions(indptr(NEW).cuda(), lengths, sum(NEW))
+    for name, actual, expected in zip(("batch_indices", "positions"), found, token_slots(CACHED, TOTAL), strict=True):
+        case.check(name, actual, Expected(expected), torch.int32)

@@ -7,16 +7,14 @@ import flashinfer
 import pytest
 import torch
 
-from kernelcheck.case import Expected, indptr, int32
-from kernelcheck.rotary import Scaling, cos_sin_cache, rotate
+from kernelcheck.case import Expected, indptr, int32, roundoff
+from kernelcheck.rotary import LINEAR, LLAMA31, PLAIN, SCALINGS, cos_sin_cache, rotate
 
 QO_HEADS, KV_HEADS = 8, 2
 LENGTHS = [1, 19, 70]
 LONG = 128 << 10
 
-PLAIN = Scaling()
-LINEAR = Scaling("linear", theta=1e6, factor=4)
-LLAMA31 = Scaling("llama31", theta=5e5, factor=8)
+pytestmark = pytest.mark.smoke  # one module serves them all
 
 
 @dataclass(frozen=True)
@@ -81,6 +79,14 @@ def kernel(form, scaling, suffix=""):
     return functools.partial(function, rotary_dim=form.rotary_dim, interleave=form.interleave, **options)
 
 
+def apply_cache(inputs, positions, cache):
+    form = inputs.form
+    function = getattr(flashinfer, "apply_rope_with_cos_sin_cache" + "_inplace" * form.inplace)
+    q, k = (x.view(len(positions), -1) for x in (inputs.q, inputs.k))
+    result = function(positions.cuda(), q, k, form.head_dim, cache, is_neox=not form.interleave)
+    return [x.unflatten(1, (-1, form.head_dim)) for x in ((q, k) if form.inplace else result)]
+
+
 def scattered_positions(case, form):
     positions = case.randint(form.context, sum(LENGTHS))
     positions[0], positions[-1] = form.context - 1, 0
@@ -88,7 +94,7 @@ def scattered_positions(case, form):
 
 
 @pytest.mark.parametrize("form", FORMS, ids=str)
-@pytest.mark.parametrize("scaling", [PLAIN, LINEAR, LLAMA31], ids=lambda scaling: scaling.kind)
+@pytest.mark.parametrize("scaling", [PLAIN, LINEAR, LLAMA31], ids=str)
 def test_offsets(case, scaling, form):
     inputs = Inputs(case, form)
     offsets = [form.context // 3, 0, form.context - LENGTHS[2]]
@@ -98,7 +104,7 @@ def test_offsets(case, scaling, form):
 
 
 @pytest.mark.parametrize("form", FORMS, ids=str)
-@pytest.mark.parametrize("scaling", [PLAIN, LINEAR, LLAMA31], ids=lambda scaling: scaling.kind)
+@pytest.mark.parametrize("scaling", [PLAIN, LINEAR, LLAMA31], ids=str)
 def test_pos_ids(case, scaling, form):
     inputs = Inputs(case, form)
     positions = scattered_positions(case, form)
@@ -107,14 +113,27 @@ def test_pos_ids(case, scaling, form):
 
 
 @pytest.mark.parametrize("form", FORMS, ids=str)
-@pytest.mark.parametrize("scaling", [PLAIN, LINEAR, LLAMA31], ids=lambda scaling: scaling.kind)
+@pytest.mark.parametrize("scaling", SCALINGS, ids=str)
 def test_cos_sin_cache(case, scaling, form):
     inputs = Inputs(case, form)
     positions = scattered_positions(case, form)
     cache = cos_sin_cache(scaling, form.rotary_dim, form.context).cuda()
-    function = getattr(flashinfer, "apply_rope_with_cos_sin_cache" + "_inplace" * form.inplace)
-    q, k = (x.view(len(positions), -1) for x in (inputs.q, inputs.k))
-    result = function(positions.cuda(), q, k, form.head_dim, cache, is_neox=not form.interleave)
-    if not form.inplace:
-        result = [x.unflatten(1, (-1, form.head_dim)) for x in result]
-    inputs.check(result, positions, scaling, cached=True)
+    inputs.check(apply_cache(inputs, positions, cache), positions, scaling, cached=True)
+
+
+@pytest.mark.parametrize("form", FORMS[:2], ids=str)
+def test_half_precision_cache_is_refused_or_right(case, form):
+    inputs = Inputs(case, form)
+    positions = scattered_positions(case, form)
+    # Twice the rows needed, so that a kernel which reads it as fp32 gives wrong numbers and not a memory fault.
+    cache = cos_sin_cache(PLAIN, form.rotary_dim, 2 * form.context).to(case.dtype).cuda()
+    q = inputs.original[:, :QO_HEADS]
+    exact = rotate(q, positions, PLAIN, form.rotary_dim, interleave=form.interleave, cached=True)
+    rounded = Expected(exact.value, exact.bound + 2 * roundoff(case.dtype) * q.float().abs().amax(-1, keepdim=True))
+    case.refused_or_right("rotated q", lambda: apply_cache(inputs, positions, cache)[0], rounded)
+
+
+@pytest.mark.usefixtures("other_default_dtype")
+def test_default_dtype_does_not_matter(case):
+    test_pos_ids(case, LLAMA31, FORMS[0])
+    test_cos_sin_cache(case, PLAIN, FORMS[1])

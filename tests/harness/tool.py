@@ -112,6 +112,8 @@ class Tool:
         path.chmod(0o755)
         self.env["PATH"] = f"{path.parent}{os.pathsep}{self.env['PATH']}"
 
-    def fake_gpu(self, driver="580.65.06", cuda="13.0"):
-        answer = f'case "$1" in --query-gpu*) echo "NVIDIA H100, {driver}";; *) echo "| CUDA Version: {cuda} |";; esac'
-        self.fake_program("nvidia-smi", answer)
+    def fake_gpu(self, driver="580.65.06", cuda="13.0", count=1):
+        rows = f'echo "NVIDIA H100, {driver}"; ' * count
+        self.fake_program(
+            "nvidia-smi", f'case "$1" in --query-gpu*) {rows};; *) echo "| CUDA Version: {cuda} |";; esac'
+        )
