@@ -47,7 +47,12 @@ def run(options: RunOptions, report: Report, output: Output, progress: Progress)
         with _step(report, "probe"):
             progress.say("probe", f"importing FlashInfer in a {'cached' if environment.reused else 'new'} environment")
             session = Session(
-                environment, level, (arch or DEFAULT_ARCH) if level == "host" else None, find_toolkit(), cache
+                environment,
+                level,
+                (arch or DEFAULT_ARCH) if level == "host" else None,
+                find_toolkit(),
+                cache,
+                selector.uv,
             )
             record = functools.partial(_record_probe, report, session, selection, machine)
             probe = run_probe(session, output.log("probe"), record, selection.needed)

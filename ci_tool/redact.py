@@ -5,7 +5,9 @@ import re
 from urllib.parse import unquote, urlsplit
 
 _USERINFO = re.compile(r"(?<=://)[^/\s]*@")
-_QUERY = re.compile(r"(\bhttps?://[^\s?#]{1,2000})\?[^\s#'\")]+")
+_SECRET_PARAMETER = re.compile(
+    r"(?i)([?&][\w.-]{0,40}(?:token|sig|key|secret|pass|credential|auth|jwt)\w{0,20}=)[^\s&#'\")]+"
+)
 # A shorter secret is masked inside URLs only; elsewhere it would blot out ordinary words.
 _SHORTEST = 6
 _secrets: set[str] = set()
@@ -23,7 +25,7 @@ def remember(url: str) -> None:
 
 def text(value: str) -> str:
     if "://" in value:
-        value = _QUERY.sub(r"\1?***", _USERINFO.sub("***@", value))
+        value = _SECRET_PARAMETER.sub(r"\1***", _USERINFO.sub("***@", value))
     for secret in sorted(_secrets, key=len, reverse=True):
         value = value.replace(secret, "***")
     return value

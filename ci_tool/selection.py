@@ -58,6 +58,7 @@ class Selector:
     ) -> None:
         self._options, self._cache, self._report, self._progress = options, cache, report, progress
         self._spec = parse_spec(options.flashinfer)
+        report.spec = options.flashinfer  # only now: the password in a malformed URL cannot be masked
         self._index = None if options.index_url is None else as_url(options.index_url, "--index-url")
         self._layered = options.layer or self._spec.kind == "installed"
         if self._layered and (options.torch or options.torch_index_url):

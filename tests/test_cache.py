@@ -98,3 +98,16 @@ def test_pruning_spares_a_running_job_and_the_users_files(tool, start, run):
     assert tool("cache", "list", "--json").json["entries"] == []
     assert (tool.folder / "../cache/envs/mine/keep.txt").exists()
     tool("cache", "prune", "--max-size", "big").expect(2, "not a size")
+
+
+def test_an_edited_dependency_reaches_no_later_run(run):
+    edit = "import iniconfig; open(iniconfig.__file__, 'a').write('EDITED = 1')"
+    run("--", "python", "-c", edit).expect(0, "changed the installed packages")
+    for wheel in (flashinfer("0.7.0"), flashinfer()):
+        run("--", "python", "-c", "import iniconfig; assert not hasattr(iniconfig, 'EDITED')", wheel=wheel).expect(0)
+
+
+def test_pip_in_a_command_installs_into_the_environment_for_that_run_only(run, tmp_path):
+    path = package("dep", "1.0").save(tmp_path)
+    run("--", "sh", "-c", f"pip install {path} && python -c 'import dep'").expect(0, "changed the installed packages")
+    assert "dep" not in run("--", "true").report["environment"]["packages"]

@@ -106,6 +106,8 @@ def test_credentials_reach_their_own_host_only_and_are_never_kept(tool, index, m
 @pytest.mark.parametrize("url", ["https://bot:s3cret/x@host/", "bot:s3cret@host/simple", "http://bot:s3cret@[::1/"])
 def test_a_malformed_url_does_not_show_its_password(tool, url):
     assert "s3cret" not in tool("resolve", "--offline", "--index-url", url).expect(2, "--index-url").text
+    wheel = f"{url}/flashinfer_python-1-py3-none-any.whl"
+    assert "s3cret" not in str(tool("run", "--level", "host", "--offline", "--flashinfer", wheel).expect(2).report)
 
 
 def test_unwritable_folders(run, tool):
@@ -119,6 +121,7 @@ def test_unwritable_folders(run, tool):
     [
         (["--suite", "paged_attention"], "Did you mean paged-attention?"),
         (["--arch", "hopper"], "9.0a"),
+        (["--test-timeout", "nan"], "positive number"),
         (["--level", "fast"], "'fast'"),
         (["--no-such-flag"], "--no-such-flag"),
         (["nightly"], "goes after `--`"),
@@ -137,13 +140,13 @@ def test_wrong_usage_replaces_an_earlier_pass(run, tool, args, phrase):
 
 @pytest.mark.parametrize("sign", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda sign: sign.name)
 def test_a_signal_leaves_a_report_and_no_child(tool, tmp_path, sign):
-    suite = f"""
+    suite = """
 import os, pathlib, signal, subprocess, time
 def test_first(): pass
 def test_hangs():
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    server = subprocess.Popen(["sleep", "600"], start_new_session={sign != signal.SIGKILL})
-    pathlib.Path("pids.tmp").write_text(f"{{os.getpid()}} {{server.pid}}")
+    server = subprocess.Popen(["sleep", "600"], start_new_session=True)
+    pathlib.Path("pids.tmp").write_text(f"{os.getpid()} {server.pid}")
     os.rename("pids.tmp", "pids")
     time.sleep(600)
 """

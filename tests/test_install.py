@@ -223,3 +223,25 @@ def test_no_other_flashinfer_can_be_tested_in_its_place(run, tool, image):
     tool.write("flashinfer/__init__.py", "")
     result = run("--suite", tool.write("test_it.py", "import flashinfer\ndef test_it(): pass"))
     assert result.expect(3, "imported another FlashInfer").report["tests"] == []
+
+
+def test_an_interpreter_that_escapes_the_recorder_is_noticed(run, image):
+    # As the real FlashInfer does on import.
+    code = "import time, flashinfer; log = open('flashinfer_jit.log', 'w'); time.sleep(4)"
+    run("--", "env", "PYTHONPATH=", image, "-B", "-c", code).expect(3, "imported another FlashInfer", str(image))
+
+
+def test_installed_must_stay_what_it_was(tool, tmp_path):
+    subprocess.run([find_uv_bin(), "venv", "--quiet", "--python", sys.executable, tmp_path / "own"], check=True)
+    install = [find_uv_bin(), "pip", "install", "--offline", "--no-cache", "--python", tmp_path / "own"]
+    subprocess.run([*install, flashinfer("0.6.0").save(tmp_path)], check=True)
+    args = ["run", "--level", "host", "--flashinfer", "installed", "--python", tmp_path / "own"]
+    tool(*args, "--", *install, flashinfer("0.1.0").save(tmp_path)).expect(3, "changed the installed FlashInfer")
+
+
+@pytest.mark.parametrize(("status", "code"), [(401, 3), (403, 0)])
+def test_a_mirrors_refusal_is_named(tool, mirror, status, code):
+    mirror.publish(flashinfer("0.7", requires=["guarded"]), flashinfer("0.6"))
+    mirror.routes["/simple/guarded/"] = lambda request: request.reply(status)
+    result = tool("run", "--level", "host", *IMPORT).expect(code)
+    assert f" {status}" in result.stdout

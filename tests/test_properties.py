@@ -71,7 +71,7 @@ def test_any_page_parses_or_is_explained(body):
     st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le"]),
 )
 def test_a_pin_reads_the_same_however_it_is_saved(tmp_path_factory, version, name, space, tail, newline, encoding):
-    path = tmp_path_factory.getbasetemp() / "requirements.txt"
+    path = tmp_path_factory.mktemp("project") / "requirements.txt"
     text = f"# flashinfer==9\n\n--pre\n{space}{name}{space}=={space}{version}{tail}\nflashinfer-cubin==8"
     path.write_bytes(text.replace("\n", newline).encode(encoding))
     assert pinned_spec(path, {}) == (parse_spec(version), f"{path}:4")
@@ -84,7 +84,7 @@ def test_a_pin_reads_the_same_however_it_is_saved(tmp_path_factory, version, nam
     ),
 )
 def test_any_project_file_parses_or_is_explained(tmp_path_factory, name, text):
-    path = tmp_path_factory.getbasetemp() / name
+    path = tmp_path_factory.mktemp("project") / name
     path.write_text(text)
     with contextlib.suppress(CiToolError):
         assert all(pin.where.startswith(str(path)) for pin in read_pins(path))

@@ -12,6 +12,14 @@ from harness.wheels import restamp
 
 IDIOMS = (ROOT / "tests/samples/cuda_idioms.py").read_text()
 HOST = ("run", "--level", "host")
+ASK_THE_DEVICE = """
+import sys
+def change(flashinfer):
+    flashinfer.get_seq_lens = lambda *_: sys.modules["torch"].cuda.current_blas_handle()
+if "ci_tool_plugin" in sys.modules:
+    from ci_tool_plugin.imports import ImportWatcher
+    ImportWatcher({}, {"flashinfer": change}).install()
+"""
 # Both wrappers forget what plan() was told.
 LOSE_DTYPES = [
     (f"flashinfer/{file}.py", r"(self\._cached_(q|kv)_data_type = )\2_data_type", r"\1torch.float16")
@@ -75,8 +83,17 @@ def test_nightlies(real_tool, real_wheel, index):
     )
     result = real_tool(*HOST, "--flashinfer", "nightly", *at, "--suite", real_tool.write("test_careful.py", careful))
     assert result.expect(1).causes == [("plan-dtype-mismatch", "upstream")]
+    script = ("python", "-c", "import test_careful; test_careful.test_decode_in_bf16()")
+    assert real_tool(*HOST, "--flashinfer", "nightly", *at, "--", *script).causes == result.causes
 
     assert_built_in_suites_passed(real_tool(*HOST, "--flashinfer", f"nightly:{day(2)}", *at, "--arch", "8.0"))
+
+
+def test_a_built_in_suite_that_the_recorder_cannot_follow_is_no_pass(real_tool, real_wheel):
+    real_tool.write("site/sitecustomize.py", ASK_THE_DEVICE)
+    suite = "paged-attention/test_append.py"
+    result = real_tool(*HOST, "--flashinfer", real_wheel, "--suite", suite, PYTHONPATH="site").expect(3, "needs a GPU")
+    assert set(result.outcomes.values()) == {"passed", "needs-gpu"}
 
 
 def test_the_readme_example_blames_the_caller(real_tool, real_wheel):

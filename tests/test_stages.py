@@ -161,3 +161,29 @@ def test_pytest_inside_a_command_reports_its_tests(run, tool):
     tool.write("test_it.py", "import pytest\ndef test_a(): pytest.skip()\ndef test_b(): assert 1 == 2")
     assert run("--", "sh", "-c", "pytest || true").expect(1).outcomes == {"test_a": "skipped", "test_b": "failed"}
     run("--", "pytest", "-k", "test_a").expect(3, "no test ran")
+
+
+@pytest.mark.parametrize("client", ["pytest test_client.py", "sleep 600"])
+def test_a_client_that_fails_or_waits_is_explained_by_the_servers_log(run, tool, client):
+    tool.write("test_client.py", "def test_query(): raise ConnectionError('refused')")
+    limit = ["--test-timeout", "3"] * client.startswith("sleep")
+    result = run(*limit, "--log", "server.log", "--", "sh", "-c", f"echo '{PLAN_ERROR}' >server.log; {client}")
+    assert result.expect(1).causes == [("plan-dtype-mismatch", "caller")]
+
+
+def test_wrong_numbers_with_no_kernel_run_are_not_upstreams(suite):
+    result = suite("def test_a(): raise AssertionError('Tensor-likes are not close!')")
+    assert result.expect(1).causes == [("numerical-mismatch", "caller")]
+
+
+def test_a_command_that_cleans_the_working_folder_keeps_its_report(run):
+    result = run("--", "sh", "-c", f"echo '{PLAN_ERROR}'; rm -r ci-tool-out; exit 1 # http://localhost/v1?n=1").expect(
+        1
+    )
+    assert result.causes == [("plan-dtype-mismatch", "caller")]
+    assert "/v1?n=1" in result.report["failures"][0]["repro"]
+
+
+def test_a_script_that_cannot_start(run, tool):
+    (tool.folder / tool.write("job.sh", "#!/bin/sh\r\ntrue\r\n")).chmod(0o755)
+    run("--", "./job.sh").expect(2, "cannot be started", "line ends")

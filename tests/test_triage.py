@@ -58,9 +58,20 @@ def test_the_two_rope_cures_are_opposite():
         ('    raise ValueError("cos_sin_cache should be float32")\nKeyError: 1', "unknown"),
         ("AttributeError: 'NoneType' object has no attribute 'run'", "unknown"),
         ("INFO 12-01 using a fallback after ModuleNotFoundError: No module named 'x'\nKeyError: 1", "unknown"),
+        ("WARNING falling back: ModuleNotFoundError: No module named 'deep_gemm'\nKeyError: 1", "unknown"),
         ("Tensor-likes are not close!\nCUDA error: an illegal memory access was encountered", "illegal-memory-access"),
     ],
-    ids=["rotary-file", "pytest-long", "rope-in-a-word", "other-traceback", "source", "own-bug", "info", "precedence"],
+    ids=[
+        "rotary-file",
+        "pytest-long",
+        "rope-in-a-word",
+        "other-traceback",
+        "source",
+        "own-bug",
+        "info",
+        "warning",
+        "precedence",
+    ],
 )
 def test_context_decides(log, category):
     assert cause(log).category == category

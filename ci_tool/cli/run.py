@@ -13,6 +13,12 @@ from .errors import ignore_signals, to_error
 from .wheel_options import parse_wheel_options, wheel_options
 
 
+def _seconds(text: str) -> float:
+    if not float(text) > 0:  # also NaN
+        raise ValueError(f"{text!r} is not a positive number of seconds")
+    return float(text)
+
+
 class _RunCommand(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """A mistyped option must not leave an earlier run's pass in --out."""
@@ -53,7 +59,7 @@ class _RunCommand(click.Command):
 @click.option("--require-kernels", is_flag=True, help="Fail a suite or command that launches no FlashInfer kernel.")
 @click.option(
     "--test-timeout",
-    type=click.FloatRange(min=0, min_open=True),
+    type=_seconds,
     metavar="SECONDS",
     help="The limit for one test, kernel builds excepted.  [default: 600; none for COMMAND]",
 )
@@ -95,7 +101,7 @@ def run(
     )
     # This is what stays in the folder if the process is killed.
     unfinished = Problem(message="the run did not finish", hint="It is still going, or it was killed.")
-    report = Report(spec=options.wheel.flashinfer, error=unfinished)
+    report = Report(error=unfinished)
     output = Output(out, report)
     try:
         pipeline.run(options, report, output, Progress())

@@ -1,7 +1,9 @@
 """Internal. Builds the environment under test, or reuses one that is provably the same."""
 
 import hashlib
+import importlib.metadata
 import json
+import math
 import os
 import secrets
 from collections.abc import Callable, Iterator
@@ -17,7 +19,8 @@ from .interpreter import Interpreter
 from .uv import NoSolution, Uv
 
 # Raise this when the contents of an environment change, so that older ones are not reused.
-_FORMAT = 1
+_FORMAT = 2
+_PIP = '#!/bin/sh\nexec "${CI_TOOL_UV:-uv}" pip "$@"\n'
 _START_RECORDER = (
     "import os; os.environ.get('CI_TOOL_STARTUP') and __import__('runpy').run_path(os.environ['CI_TOOL_STARTUP'])\n"
 )
@@ -55,20 +58,45 @@ class Environment:
     def changes(self) -> list[str]:
         """The parts ("flashinfer", "packages") that differ from what was installed."""
         built = json.loads((self.folder / READY).read_text())["fingerprint"]
-        return [part for part, digest in self.fingerprint().items() if built[part] != digest]
+        changed = {part for part, digest in self.fingerprint().items() if built[part] != digest}
+        return sorted(changed | {"packages"} if self._edited_files() else changed)
 
     def fingerprint(self) -> dict[str, str]:
-        return {
-            "flashinfer": _digest(sorted(_file_states(self.site / "flashinfer"))),
-            "packages": _digest(sorted(entry.name for entry in self.site.iterdir() if entry.name != "__pycache__")),
-        }
+        ready = self._ready_since()
+        # Files that FlashInfer adds to its own folder at run time do not count, unless they can be imported.
+        own = [
+            (path, status.st_size, status.st_mtime_ns)
+            for path, status in _files(self.flashinfer_file.parent)
+            if status.st_mtime_ns <= ready or path.endswith((".py", ".so"))
+        ]
+        names = [entry.name for entry in self.site.iterdir() if entry.name != "__pycache__"]
+        return {"flashinfer": _digest(sorted(own)), "packages": _digest(sorted(names))}
+
+    def purge_edited_packages(self, uv: Uv) -> None:
+        """A file edited in place is a hard link into uv's store, from where it would reach every later environment."""
+        if shared := {os.path.relpath(path, self.site) for path, status in self._edited_files() if status.st_nlink > 1}:
+            installed = importlib.metadata.distributions(path=[str(self.site)])
+            if names := [one.name for one in installed if shared.intersection(map(str, one.files or ()))]:
+                uv.run("cache", "clean", *names)
+
+    def _edited_files(self) -> list[tuple[str, os.stat_result]]:
+        ready = self._ready_since()
+        # Headers are most of the files, and FlashInfer has a check of its own.
+        others = _files(self.site, skipping=("include", "flashinfer"))
+        return [(path, status) for path, status in others if status.st_mtime_ns > ready]
+
+    def _ready_since(self) -> float:
+        marker = self.folder / READY
+        return marker.stat().st_mtime_ns if marker.exists() else math.inf
 
 
 def ensure(recipe: Recipe, cache: Cache, uv: Uv, waiting: Callable[[], None]) -> Environment:
     def is_sound(folder: Path) -> bool:
         environment = Environment(folder, recipe)
         try:
-            return environment.python.exists() and not environment.changes()
+            if changed := environment.changes():
+                environment.purge_edited_packages(uv)
+            return environment.python.exists() and not changed
         except (OSError, ValueError, KeyError, StopIteration):
             return False
 
@@ -112,6 +140,10 @@ def _build(environment: Environment, uv: Uv, lock_descriptor: int) -> None:
         keep = recipe.wheel is None
         layer.link_packages(recipe.interpreter, folder / "base", environment.site, keep_flashinfer=keep)
         layer.write_scripts(recipe.interpreter, environment.python.parent, keep_flashinfer=keep)
+    for name in ("pip", "pip3"):  # the next one on PATH would install into the user's own environment
+        if not (script := environment.python.with_name(name)).exists():
+            script.write_text(_PIP)
+            script.chmod(0o755)
     (environment.site / "00_ci_tool_recorder.pth").write_text(_START_RECORDER)
 
     marker = folder / "ready.tmp"
@@ -137,12 +169,11 @@ def _key(recipe: Recipe) -> str:
     return _digest(parts)[:16]
 
 
-def _file_states(package: Path) -> Iterator[tuple[str, int, int]]:
-    for folder, folders, names in os.walk(package):
-        folders[:] = [name for name in folders if name != "__pycache__"]
+def _files(top: Path, skipping: tuple[str, ...] = ()) -> Iterator[tuple[str, os.stat_result]]:
+    for folder, folders, names in os.walk(top):
+        folders[:] = [name for name in folders if name not in ("__pycache__", *skipping)]
         for name in names:
-            status = os.lstat(f"{folder}/{name}")
-            yield f"{folder}/{name}", status.st_size, status.st_mtime_ns
+            yield f"{folder}/{name}", os.lstat(f"{folder}/{name}")
 
 
 def _digest(value: object) -> str:

@@ -42,7 +42,8 @@ class NoSolution(Exception):
 
     def reason(self, requirer: str) -> str:
         text = self.explanation.replace("you require", f"{requirer} requires").removeprefix("Because ")
-        return shorten(text.removesuffix(", we can conclude that your requirements are unsatisfiable."), 700)
+        text = shorten(text.removesuffix(", we can conclude that your requirements are unsatisfiable."), 700)
+        return text + " (the index answered 403 Forbidden)" * ("403 Forbidden" in self.hints)
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,9 @@ class Uv:
                 file.write(redact.text(f"$ {shlex.join(argv)}\n{given}{result.stderr}\n"))
         if result.returncode == 0:
             return result.stdout
+        # uv takes a refusal to mean that the package does not exist.
+        if "No solution found" in result.stderr and "401 Unauthorized" in result.stderr:
+            raise CannotTest("the package index refused access (HTTP 401)", NoSolution(result.stderr).hints)
         if "No solution found" in result.stderr:
             raise NoSolution(result.stderr)
         said = " ".join(result.stderr[max(result.stderr.find("error:"), 0) :].split()).removeprefix("error: ")

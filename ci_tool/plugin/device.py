@@ -145,6 +145,17 @@ def _set_device(device: object) -> None:
         tensors.is_cuda(device)
 
 
+def _autocast_on_cpu() -> None:
+    original = torch.autocast.__init__
+
+    def init(self: Any, device_type: str, dtype: Any = None, *args: Any, **kwargs: Any) -> None:
+        if device_type == "cuda":
+            device_type, dtype = "cpu", dtype or torch.float16
+        original(self, device_type, dtype, *args, **kwargs)
+
+    torch.autocast.__init__ = init
+
+
 def _unanswered() -> NoReturn:
     raise NeedsGpu("this call needs a real CUDA device")
 
@@ -192,4 +203,5 @@ def install(arch: str) -> None:
     torch.Generator = _Generator
     if torch.version.cuda is None:  # a CPU build; FlashInfer compares this with the versions that a backend needs
         torch.version.cuda = "13.0"
+    _autocast_on_cpu()
     tensors.install()

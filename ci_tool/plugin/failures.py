@@ -5,8 +5,8 @@ from __future__ import annotations
 import traceback
 
 from .limits import chain
-from .recorder import PLANNED_DTYPES
 
+PLANNED_DTYPES = "_ci_tool_planned_dtypes"  # the attribute in which the recorder keeps them
 _LIMIT = 200_000
 _PLUMBING = ("_pytest", "pluggy", "importlib", "ci_tool_plugin")
 

@@ -14,7 +14,6 @@ NO_DEVICE = re.compile(
     r"|expected device_type=cuda|0 active drivers|with arguments from the 'CPU' backend|only supported with GPUs"
     r"|No backend type associated with device type cpu|Failure finding \"cuda\"|Tried to instantiate dummy base class"
 )
-_NOT_ABOUT_VALUES = re.compile(r"The values for attribute '\w+' do not match")
 
 
 class NeedsGpu(RuntimeError):
@@ -51,24 +50,11 @@ def chain(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def missing_device(error: BaseException) -> str | None:
-    """The message, if `error` comes from reaching for a real device."""
+    """The message, if `error` comes from reaching for a real device. A fault in the handler of one does not."""
     for link in chain(error):
         text = f"{type(link).__name__}: {link}"
         if NO_DEVICE.search(text):
             return text.splitlines()[0]
+        if link.__cause__ is None:
+            break
     return None
-
-
-def could_be_about_values(error: BaseException) -> bool:
-    """Whether wrong numbers can explain `error`. They cannot explain what FlashInfer itself raised."""
-    entry = error.__traceback__
-    while entry is not None:
-        if entry.tb_frame.f_globals.get("__name__", "").partition(".")[0] == "flashinfer":
-            return False
-        entry = entry.tb_next
-    if _NOT_ABOUT_VALUES.search(str(error)):
-        return False
-    return (
-        isinstance(error, (AssertionError, ArithmeticError, LookupError, ValueError))
-        or type(error).__name__ == "Failed"  # pytest.fail
-    )

@@ -8,7 +8,7 @@ from typing import Any
 
 import pytest
 
-from . import events, limits, recorder
+from . import blame, events, limits, recorder
 from .failures import describe
 
 _REPORTER = "CI_TOOL_PYTEST_REPORTER"
@@ -31,7 +31,7 @@ class _Classifier:
         self._begin()
 
     def _begin(self) -> None:
-        self._reads = recorder.uncomputed_reads()
+        recorder.reads.clear()
         self._launches = events.launches()
 
     def pytest_runtest_logstart(self) -> None:
@@ -42,17 +42,16 @@ class _Classifier:
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, None]:
-        before = recorder.uncomputed_reads()
+        before = set(recorder.reads)
         yield
-        if fixturedef.scope != "function" and recorder.uncomputed_reads() > before:
+        if recorder.reads.keys() - before or self._fixtures_that_read.intersection(fixturedef.argnames):
             self._fixtures_that_read.add(fixturedef.argname)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(self, item: pytest.Item, call: Any) -> Generator[None, Any, None]:
+    def pytest_runtest_makereport(self, call: Any) -> Generator[None, Any, None]:
         report = (yield).get_result()
         if report.failed and call.excinfo:
-            read = bool(self._fixtures_that_read.intersection(getattr(item, "fixturenames", ())))
-            self._classify(report, call.excinfo.value, read)
+            self._classify(report, call.excinfo.value)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(self) -> Generator[None, Any, None]:
@@ -61,10 +60,10 @@ class _Classifier:
         if report.failed and excinfo:
             error = excinfo.value
             wrapped = isinstance(error, pytest.Collector.CollectError) and error.__cause__
-            self._classify(report, wrapped or error, fixture_read=False)
+            self._classify(report, wrapped or error)
 
-    def _classify(self, report: Any, error: BaseException, fixture_read: bool) -> None:
-        reason = self._limit(error, fixture_read) if recorder.HOST else None
+    def _classify(self, report: Any, error: BaseException) -> None:
+        reason = self._limit(error) if recorder.HOST else None
         if reason is None:
             report.ci_tool_text = describe(error)
         else:
@@ -72,10 +71,10 @@ class _Classifier:
             report.longrepr = (report.fspath, 0, f"needs-gpu: {reason}")
             report.ci_tool_needs_gpu = reason
 
-    def _limit(self, error: BaseException, fixture_read: bool) -> str | None:
+    def _limit(self, error: BaseException) -> str | None:
         if reason := limits.missing_device(error):
             return reason
-        if (fixture_read or recorder.uncomputed_reads() > self._reads) and limits.could_be_about_values(error):
+        if blame.is_about_values(error, list(recorder.reads.values()), self._fixtures_that_read):
             return "it checks values that a kernel would have computed"
         if events.launches() > self._launches and str(error).startswith("DID NOT RAISE"):
             return "it expects an error from a native call that was only recorded"

@@ -9,16 +9,18 @@ import functools
 import os
 import re
 import sys
+import traceback
 from collections.abc import Callable
+from types import CodeType
 from typing import Any
 
 from . import events
+from .failures import PLANNED_DTYPES, describe
 from .imports import Callback, ImportWatcher
 from .limits import UncomputedResult
 
 # The suites read this to learn that kernels do not run, so that there are no values to compare.
 HOST = os.environ.get("CI_TOOL_LEVEL") == "host"
-PLANNED_DTYPES = "_ci_tool_planned_dtypes"
 
 # Native functions that prepare or answer, and launch nothing.
 _NOT_A_LAUNCH = re.compile(r"(^|_)(plan|workspace_size)(_|$)|^(get|init|is|has|set|register)(_|$)")
@@ -29,10 +31,12 @@ _WRAPPERS = (
 )
 
 attached = False
+reads: dict[int, dict[CodeType, int]] = {}  # one for each distinct stack
 
 
 def install() -> None:
-    events.emit("process")
+    _announce()
+    os.register_at_fork(after_in_child=_announce)
     after: dict[str, Callback] = {
         "flashinfer": _watch_plans,
         "flashinfer.jit.core": _watch_builds,
@@ -40,13 +44,21 @@ def install() -> None:
     }
     if HOST:
         after["torch"] = _fake_device
+        after["cutlass.cute"] = lambda module: setattr(module, "compile", _DslCompiler())
         after["triton.runtime.autotuner"] = lambda module: _watch_triton(module.Autotuner)
     ImportWatcher({"flashinfer": _report_import}, after).install()
 
 
-def uncomputed_reads() -> int:
-    """How often this process has looked at a value that a recorded kernel should have written."""
-    return getattr(sys.modules.get(f"{__package__}.tensors"), "uncomputed_reads", 0)
+def note_read() -> None:
+    """A value that a recorded kernel should have written is being looked at."""
+    if not reads:
+        events.emit("uncomputed-read")
+    lines = {frame.f_code: line for frame, line in reversed(list(traceback.walk_stack(sys._getframe())))}
+    reads[hash(tuple((id(code), line) for code, line in lines.items()))] = lines
+
+
+def _announce() -> None:
+    events.emit("process", pid=os.getpid())
 
 
 def _report_import(module: Any) -> None:
@@ -94,6 +106,18 @@ class _Module:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return _launch(self._loaded, self._name, args, kwargs, counted=True)
+
+
+class _DslCompiler:
+    """In place of CuTe DSL's `compile`, which some kernels call without going through FlashInfer's JIT."""
+
+    def __getitem__(self, _options: object) -> _DslCompiler:
+        return self
+
+    def __call__(self, kernel: Any, *_: Any, **__: Any) -> _Module:
+        name = getattr(kernel, "__qualname__", type(kernel).__qualname__)
+        events.emit("module", name=name)
+        return _Module(name)
 
 
 def _watch_builds(core: Any) -> None:
@@ -153,6 +177,19 @@ def _watch_plans(flashinfer: Any) -> None:
 
         return watched
 
+    def report(run: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(run)
+        def reported(*args: Any, **kwargs: Any) -> Any:
+            try:
+                return run(*args, **kwargs)
+            except ValueError as error:  # a server logs this itself, without what its plan was given
+                events.emit("run-error", text=describe(error))
+                raise
+
+        return reported
+
     for wrapper in filter(None, map(vars(flashinfer).get, _WRAPPERS)):
         for name in vars(wrapper).keys() & {"plan", "begin_forward"}:
             setattr(wrapper, name, watch(getattr(wrapper, name)))
+        if "run" in vars(wrapper):
+            wrapper.run = report(wrapper.run)

@@ -18,7 +18,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils import _device as default_device
 
-from . import events
+from . import recorder
 from .limits import NeedsGpu
 
 _ON_DEVICE = "_ci_tool_on_device"
@@ -35,8 +35,6 @@ _READS = re.compile(
 _BAD_VALUE = re.compile(r"out of (bounds|range)|probability tensor|invalid multinomial")
 # Larger buffers are pools and workspaces; filling them would commit their memory.
 _FILL_LIMIT = 16 << 20
-
-uncomputed_reads = 0
 
 
 def is_cuda(device: object) -> bool:
@@ -87,7 +85,6 @@ class _HostTensors(TorchFunctionMode):
 
 
 def _call(func: Any, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
-    global uncomputed_reads
     kwargs.pop("pin_memory", None)
     inputs = list(_tensors((args, kwargs)))
     to_device = _redirect(func, name, args, kwargs)
@@ -95,9 +92,7 @@ def _call(func: Any, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
     uncomputed = any(_has(tensor, _UNCOMPUTED) for tensor in (inputs if takes_values else []))
     uncomputed |= name.endswith("_as") and bool(inputs) and _has(inputs[0], _UNCOMPUTED)
     if uncomputed and _READS.fullmatch(name):
-        uncomputed_reads += 1
-        if uncomputed_reads == 1:
-            events.emit("uncomputed-read")
+        recorder.note_read()
     try:
         result = func(*args, **kwargs)
     except (IndexError, RuntimeError) as error:

@@ -53,6 +53,7 @@ class Output:
         self._replace("junit.xml", junit.render(report))
 
     def _replace(self, name: str, text: str) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)  # a command may have removed it
         partial = self.folder / f".{name}.tmp"
         partial.write_text(text.rstrip("\n") + "\n", encoding="utf-8")
         partial.replace(self.folder / name)

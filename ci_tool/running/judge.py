@@ -1,5 +1,7 @@
 """Internal. Turns how a stage ended into tests, causes and warnings."""
 
+import dataclasses
+import functools
 import itertools
 import time
 from collections import Counter
@@ -26,27 +28,38 @@ class Judge:
         self._tests: list[TestResult] = []
         self._failed = False
 
-    def record_tests(self) -> None:
+    def record_tests(self, named_logs: Sequence[Path]) -> None:
+        self._named_logs = named_logs
         for absolute, result in self._watch.results.items():
             test = self._add(TestResult(id=self._stage.test_id(absolute), stage=self._stage.name, **vars(result)))
             if result.outcome == "failed":
-                self._fail(test, self._diagnose((result.detail or "").splitlines()))
+                finding = self._diagnose((result.detail or "").splitlines())
+                # A client's test sees only that its server is gone.
+                self._fail(test, (finding.category == UNKNOWN and self._logged_cause) or finding)
 
-    def conclude(self, status: int | None, seconds: float, named_logs: Sequence[Path]) -> CannotTest | None:
+    def conclude(self, status: int | None, seconds: float) -> CannotTest | None:
         """Account for the exit status, which is None after a time limit. Returns why there is no verdict, if so."""
-        self._named_logs = named_logs
         found_nothing = self._watch.ran_pytest and status == _NO_TESTS_COLLECTED
         if status is None or self._watch.running:
             self._blame_sudden_end(status, seconds)
         elif self._stage.kind == "command" and status == 0 and not self._watch.ran_pytest:
             self._add_command(seconds).outcome = "passed"
-            if (finding := self._diagnose_logs("")).category != UNKNOWN:
-                self._report.warnings.append(
-                    f"The command succeeded, yet its logs show {finding.category}: {finding.evidence}"
-                )
         elif status != 0 and not self._failed and not found_nothing:
             self._blame_exit(status, seconds)
+
+        if self._stage.kind == "command":
+            # pytest's own output may quote errors that its tests expected.
+            other = self._logged_cause if self._watch.ran_pytest or status != 0 else self._diagnose_logs("")
+            if other and other.category not in (UNKNOWN, *(failure.category for failure in self._report.failures)):
+                opening = "The command succeeded, yet its logs" if status == 0 else "The command's logs also"
+                self._report.warnings.append(f"{opening} show {other.category}: {other.evidence}")
         return None if self._failed else self._no_verdict(status)
+
+    @functools.cached_property
+    def _logged_cause(self) -> Finding | None:
+        """What the named log files show, if a rule knows it."""
+        finding = self._diagnose(itertools.chain(*map(read_log, self._named_logs)))
+        return None if finding.category == UNKNOWN else finding
 
     def check_kernels(self, info: StageInfo, *, required: bool) -> None:
         name = self._stage.name
@@ -66,7 +79,10 @@ class Judge:
 
     def _blame_sudden_end(self, status: int | None, seconds: float) -> None:
         if status is None:
-            finding = self._diagnose([f"ci-tool: {self._watch.describe_limit()}"])
+            limit = self._watch.describe_limit()
+            waited_for_a_server = self._stage.kind == "command" and not self._watch.ran_pytest
+            finding = self._diagnose_logs(limit) if waited_for_a_server else self._diagnose([f"ci-tool: {limit}"])
+            finding = self._logged_cause or finding
         else:
             finding = self._diagnose_logs(f"the process {describe_exit(status)} in the middle of a test")
         running = {self._stage.test_id(test): start for test, start in self._watch.running.items()}
@@ -101,7 +117,8 @@ class Judge:
     def _no_verdict(self, status: int | None) -> CannotTest | None:
         name, counts = self._stage.name, Counter(test.outcome for test in self._tests)
         outcomes = ", ".join(f"{count} {outcome}" for outcome, count in counts.items())
-        if counts["needs-gpu"] and (status != 0 or not counts["passed"]):
+        # The built-in suites are written for the recorder. If it cannot follow them, little of the wheel was seen.
+        if counts["needs-gpu"] and (status != 0 or not counts["passed"] or self._stage.kind == "built-in"):
             reason = next(test.detail for test in reversed(self._tests) if test.outcome == "needs-gpu")
             return CannotTest(f"stage {name} needs a GPU ({outcomes}): {reason}", "Run it at --level gpu.")
         hint = f"Read {self._log}."
@@ -114,7 +131,16 @@ class Judge:
         return None
 
     def _diagnose(self, lines: Iterable[str]) -> Finding:
-        return diagnose(lines, blameless_caller=self._stage.kind == "built-in")
+        finding = diagnose(lines, blameless_caller=self._stage.kind == "built-in")
+        if (finding.category, finding.owner) == ("plan-dtype-mismatch", "caller") and self._stage.kind == "command":
+            seen = [diagnose(text.splitlines()) for text in self._watch.run_errors]
+            same = [one for one in seen if one.category == finding.category and one.evidence in finding.evidence]
+            if same and all(one.owner == "upstream" for one in same):
+                return same[0]
+        if finding.category == "numerical-mismatch" and self._level == "host":
+            advice = "No kernel ran, so FlashInfer did not compute these numbers. Look at the test's own arithmetic."
+            return dataclasses.replace(finding, owner="caller", advice=advice)
+        return finding
 
     def _diagnose_logs(self, ending: str) -> Finding:
         own = itertools.islice(read_log(self._log), 1, None)  # the first line repeats the command

@@ -4,6 +4,7 @@ import codecs
 import contextlib
 import ctypes
 import os
+import secrets
 import select
 import shlex
 import signal
@@ -21,6 +22,14 @@ from .. import redact
 _GRACE = 2.0
 _LONGEST_LINE = 1 << 20
 _PR_SET_CHILD_SUBREAPER = 36
+_MARKER = "CI_TOOL_CHILD"
+# Its input closes early only if this process gets SIGKILL. It then kills the child's group, and what left that group.
+_WATCHDOG = """
+read -r group || exit
+read -r _
+kill -s KILL -- "-$group"
+kill -s KILL $(grep -lsxzF -- "$1" /proc/[0-9]*/environ | cut -d/ -f3)
+"""
 
 
 @dataclass(frozen=True)
@@ -78,7 +87,7 @@ def stream(
             if echo:
                 echo(text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n"))
 
-    with log.open("a", encoding="utf-8", errors="replace", newline="") as file:
+    with log.open("a+", encoding="utf-8", errors="replace", newline="") as file:
         file.write(redact.text(f"$ {shlex.join(argv)}\n"))
         try:
             # This process keeps `sink` open too: the child's exit ends the run, not the closing of its output.
@@ -94,6 +103,11 @@ def stream(
             write(pending)
             os.close(source)
             os.close(sink)
+            if not log.exists():  # the child cleaned the working folder
+                log.parent.mkdir(parents=True, exist_ok=True)
+                file.seek(0)
+                with log.open("w", encoding="utf-8", newline="") as restored:
+                    restored.writelines(file)
 
 
 def describe_exit(status: int) -> str:
@@ -107,9 +121,10 @@ def describe_exit(status: int) -> str:
 def _supervised(argv: Sequence[str], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
     # As a subreaper, this process inherits the servers that a script starts and abandons, so it can find them.
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    # The watchdog kills the child's group if its input closes early, as it does when this process gets SIGKILL.
+    mark = secrets.token_hex(8)
+    options["env"] = {**(options["env"] or os.environ), _MARKER: mark}
     watchdog = subprocess.Popen(
-        ["/bin/sh", "-c", 'read -r group && { read -r _ || kill -s KILL -- "-$group"; }'],
+        ["/bin/sh", "-c", _WATCHDOG, "watchdog", f"{_MARKER}={mark}"],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,

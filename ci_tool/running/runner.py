@@ -17,6 +17,7 @@ from .named_logs import NamedLogs
 from .process import stream
 from .session import PYTEST_PLUGIN, Session
 from .stages import SUITES, Stage
+from .unwatched import Unwatched
 from .watch import Watch
 
 _DEFAULT_TEST_TIMEOUT = 600.0
@@ -34,7 +35,8 @@ def run_stage(
     """Add the stage's results to the report. Returns the reason if it gave no verdict."""
     is_command = stage.kind == "command"
     log = output.log(stage.name)
-    watch = Watch(session.events(), options.test_timeout or (None if is_command else _DEFAULT_TEST_TIMEOUT))
+    time_limit = options.test_timeout or (None if is_command else _DEFAULT_TEST_TIMEOUT)
+    watch = Watch(session.events(), time_limit, Unwatched(session.environment.python.parent))
     named = NamedLogs(options.logs if is_command else ())
     judge = Judge(stage, session.level, watch, log, report, causes)
     info = StageInfo(name=stage.name, log=f"logs/{log.name}")
@@ -44,13 +46,13 @@ def run_stage(
         info.exit_status = (_run_command if is_command else _run_pytest)(stage, session, watch, log, progress)
     finally:  # an interrupted stage keeps what it finished
         watch.update()
-        info.recorder_reached, info.flashinfer_imported = watch.reached, bool(watch.imports)
+        info.recorder_reached, info.flashinfer_imported = bool(watch.processes), bool(watch.imports)
         info.kernel_launches, info.modules = watch.events.launches(), sorted(watch.modules)
         copies, silent = named.copy_new_text(output)
         report.warnings += [f"The command wrote nothing to the log {pattern}." for pattern in silent]
         _confirm_wheel(stage, session, watch, report)
-        judge.record_tests()
-    problem = judge.conclude(info.exit_status, time.monotonic() - started, copies)
+        judge.record_tests(copies)
+    problem = judge.conclude(info.exit_status, time.monotonic() - started)
     if problem is None:
         judge.check_kernels(info, required=options.require_kernels or stage.kind == "built-in")
     return problem
@@ -64,7 +66,13 @@ def _run_command(stage: Stage, session: Session, watch: Watch, log: Path, progre
             "Check its name. Add the package that provides it with --with, or start a script with `bash`.",
         )
     progress.say("test", shlex.join(stage.arguments))
-    return stream(stage.arguments, env=env, cwd=Path.cwd(), log=log, keep_going=watch.update, echo=progress.echo)
+    try:
+        return stream(stage.arguments, env=env, cwd=Path.cwd(), log=log, keep_going=watch.update, echo=progress.echo)
+    except OSError as error:
+        if error.filename != stage.arguments[0]:
+            raise
+        hint = "Check the script's #! line and its line ends, or start it with `bash`."
+        raise UsageError(f"the command {error.filename!r} cannot be started: {error.strerror}", hint) from error
 
 
 def _run_pytest(stage: Stage, session: Session, watch: Watch, log: Path, progress: Progress) -> int | None:
@@ -95,6 +103,13 @@ def _run_pytest(stage: Stage, session: Session, watch: Watch, log: Path, progres
 def _confirm_wheel(stage: Stage, session: Session, watch: Watch, report: Report) -> None:
     for file in watch.imports:
         session.confirm_import(file, f"stage {stage.name}")
+    for interpreter in watch.unwatched.with_flashinfer:
+        raise CannotTest(
+            f"stage {stage.name} imported another FlashInfer, with {interpreter}",
+            "Start `python` from PATH, and do not activate another environment.",
+        )
+    if interpreters := ", ".join(sorted(watch.unwatched.interpreters)):
+        report.warnings.append(f"The recorder did not reach every Python process of stage {stage.name}: {interpreters}")
     changes = session.environment.changes()
     if "flashinfer" in changes:
         raise CannotTest(
@@ -102,4 +117,5 @@ def _confirm_wheel(stage: Stage, session: Session, watch: Watch, report: Report)
             "Remove the step that installs or patches FlashInfer. The next run rebuilds the environment.",
         )
     if changes:
+        session.environment.purge_edited_packages(session.uv)
         report.warnings.append(f"Stage {stage.name} changed the installed packages. Add them with --with instead.")

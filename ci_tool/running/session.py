@@ -7,10 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from uv import find_uv_bin
+
 from .. import plugin
 from ..envs.build import Environment
 from ..envs.cache import Cache
 from ..envs.machine import Toolkit
+from ..envs.uv import Uv
 from ..errors import CannotTest
 
 PYTEST_PLUGIN = "ci_tool_plugin.pytest_hooks"
@@ -56,6 +59,7 @@ class Session:
     arch: str | None  # at the gpu level FlashInfer finds it
     toolkit: Toolkit | None
     cache: Cache
+    uv: Uv
 
     def events(self) -> Events:
         return Events(self.cache.scratch())
@@ -77,6 +81,7 @@ class Session:
             "FLASHINFER_WORKSPACE_BASE": str(environment.folder / "workspace"),
             "CI_TOOL_STARTUP": str(_STARTUP / "sitecustomize.py"),
             "CI_TOOL_EVENTS": str(events.folder),
+            "CI_TOOL_UV": find_uv_bin(),  # for the environment's `pip`
             "CI_TOOL_LEVEL": self.level,
         }
         if recipe.layered:  # not even bytecode may be written into the base

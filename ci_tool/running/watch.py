@@ -1,11 +1,13 @@
 """Internal. Follows one stage through the recorder's events while it runs."""
 
 import time
+from collections import deque
 from dataclasses import dataclass
 from typing import Any
 
 from ..report.model import Outcome
 from .session import Events
+from .unwatched import Unwatched
 
 # Building a kernel is not a hang, but a build that waits for a lock would never end.
 _BUILD_LIMIT = 3600
@@ -19,14 +21,17 @@ class Result:
 
 
 class Watch:
-    def __init__(self, events: Events, time_limit: float | None) -> None:
+    def __init__(self, events: Events, time_limit: float | None, unwatched: Unwatched) -> None:
         self.events = events
         self.time_limit = time_limit
+        self.unwatched = unwatched
+        self.processes: set[int] = set()
+        self.run_errors: deque[str] = deque(maxlen=20)  # raised by a wrapper's `run`, and perhaps caught
         self.results: dict[str, Result] = {}
         self.running: dict[str, float] = {}  # when each began
         self.imports: set[str | None] = set()
         self.modules: set[str] = set()
-        self.reached = self.ran_pytest = self.read_uncomputed = False
+        self.ran_pytest = self.read_uncomputed = False
         self.building: list[str] = []
         self._quiet_since = self._build_started = time.monotonic()
 
@@ -35,6 +40,7 @@ class Watch:
         now = time.monotonic()
         for event in self.events.read():
             self._take(event, now)
+        self.unwatched.scan(self.processes)
         if self.building:
             return now - self._build_started <= _BUILD_LIMIT
         return self.time_limit is None or now - self._quiet_since <= self.time_limit
@@ -50,7 +56,9 @@ class Watch:
     def _take(self, event: dict[str, Any], now: float) -> None:
         match event["kind"]:
             case "process":
-                self.reached = True
+                self.processes.add(event["pid"])
+            case "run-error":
+                self.run_errors.append(event["text"])
             case "import":
                 self.imports.add(event["file"])
             case "module":

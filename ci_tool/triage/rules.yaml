@@ -12,6 +12,7 @@ noise:
   - '^(\([^)]*\) |\[[^\]]*\] )*(INFO|DEBUG)\b|NCCL INFO'
   - 'Compile with .?TORCH_USE_CUDA_DSA'
   - 'Failed to initialize NumPy'
+  - '\bWARN(ING)?\b.*\b(ModuleNotFound|Import)Error'  # an optional package
   - '\b(User|Deprecation|Future|Runtime)Warning: '
   # Source code in a traceback, which quotes messages that it may never have raised.
   - '^(>\s+|\s{4,})(raise|assert|with|except|return|if|f?["''])'
@@ -169,7 +170,7 @@ rules:
       - 'ImportError: cannot import name .(?P<name>\w+). from'
       - 'AttributeError: module .(?:flashinfer|cutlass|tvm_ffi)[\w.]*. has no attribute .(?P<name>\w+)'
       - 'AttributeError: (?:type object )?.(?:Batch|CUDAGraph|MultiLevel|BlockSparse)\w*Wrapper\w*. (?:object )?has no attribute .(?P<name>\w+)'
-    advice: '{name} does not exist in this version. Pin the previous one until the caller has stopped using it.'
+    advice: '{name} does not exist in the installed version. Pin one that has it until the caller stops using it.'
     upstream_advice: '{name} is gone from this wheel, and its callers will break. Report it to FlashInfer.'
     example: "AttributeError: 'BatchPrefillWithPagedKVCacheWrapper' object has no attribute 'end_forward'"
 

@@ -3,6 +3,7 @@
 import threading
 
 import flashinfer
+import numpy
 import pytest
 import torch
 
@@ -92,6 +93,16 @@ def test_passed_stream_and_graph():
     assert out.is_cuda
 
 
+def test_passed_norm():
+    x, weight = torch.randn(3, 4096, dtype=torch.bfloat16).cuda(), torch.ones(4096, dtype=torch.bfloat16).cuda()
+    assert flashinfer.rmsnorm(x, weight).shape == x.shape
+
+
+def test_passed_autocast():
+    with torch.autocast("cuda", dtype=torch.bfloat16):
+        assert (torch.ones(2, 2, device="cuda") @ torch.ones(2, 2, device="cuda")).dtype == torch.bfloat16
+
+
 def test_passed_thread():
     results = []
     thread = threading.Thread(target=lambda: results.append(rope()))
@@ -111,6 +122,31 @@ def test_needs_gpu_assert_close():
 def test_needs_gpu_derived_value():
     largest = (rope().float().cpu() - 1).abs().max().item()
     assert largest < 1e-3
+
+
+def test_needs_gpu_values_collected_in_a_loop():
+    wrong = []
+    for index, value in enumerate(rope().flatten().tolist()):
+        if not abs(value) < 10:
+            wrong.append(index)
+    assert not wrong
+
+
+def test_needs_gpu_value_handed_to_a_helper():
+    def check(error):
+        assert error < 1
+
+    error = float(rope().max())
+    check(error)
+
+
+def test_needs_gpu_numpy():
+    numpy.testing.assert_allclose(rope().cpu().numpy(), 0)
+
+
+def test_needs_gpu_explicit_fail():
+    if not torch.allclose(rope(), rope()):
+        pytest.fail("not repeatable")
 
 
 def test_needs_gpu_finite():
@@ -142,6 +178,28 @@ def test_needs_gpu_second_device():
 
 def test_failed_shape_after_launch():
     assert rope().shape == (1, 2, 3)
+
+
+def check_with_helper(out):
+    assert not torch.isinf(out).any()
+    assert out.dtype == torch.float32
+
+
+def test_failed_dtype_after_reading_values():
+    check_with_helper(rope())
+
+
+def test_failed_shape_after_reading_values():
+    out = rope()
+    largest = out.max().item()
+    assert out.shape == (9, 9), largest
+
+
+def test_failed_fault_in_a_handler():
+    try:
+        torch.cuda.current_blas_handle()
+    except RuntimeError:
+        int("x")
 
 
 def test_failed_dtype_in_assert_close():

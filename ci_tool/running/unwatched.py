@@ -1,0 +1,43 @@
+"""Internal. Finds the Python processes of a stage that the recorder did not reach.
+
+A script that both starts another interpreter and overwrites PYTHONPATH escapes it.
+"""
+
+import contextlib
+import shutil
+import time
+from pathlib import Path
+
+import psutil
+
+_INTERVAL = 0.25
+_TIME_TO_START = 2.0
+
+
+class Unwatched:
+    def __init__(self, scripts: Path) -> None:
+        self.interpreters: set[str] = set()
+        self.with_flashinfer: set[str] = set()  # other environments' interpreters that imported FlashInfer
+        self._scripts = scripts
+        self._first_seen: dict[int, float] = {}
+        self._last = 0.0
+
+    def scan(self, watched: set[int]) -> None:
+        if (now := time.monotonic()) - self._last < _INTERVAL:
+            return
+        self._last = now
+        for process in psutil.Process().children(recursive=True):
+            with contextlib.suppress(psutil.Error, IndexError):
+                if process.pid in watched or not Path(process.exe()).name.startswith("python"):
+                    continue
+                if now - self._first_seen.setdefault(process.pid, now) > _TIME_TO_START:
+                    self._note(process)
+
+    def _note(self, process: psutil.Process) -> None:
+        started_as = process.cmdline()[0]
+        interpreter = shutil.which(started_as, path=process.environ().get("PATH")) or started_as
+        self.interpreters.add(interpreter)
+        # FlashInfer opens this log when it is imported, and keeps it open.
+        imported = any(file.path.endswith("/flashinfer_jit.log") for file in process.open_files())
+        if imported and Path(interpreter).parent != self._scripts:
+            self.with_flashinfer.add(interpreter)
