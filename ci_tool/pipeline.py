@@ -84,6 +84,8 @@ def conclude(report: Report, error: CiToolError, options: RunOptions | None) -> 
 def _judge(report: Report, untested: list[CannotTest]) -> None:
     if untested and not report.failures:
         raise CannotTest("; ".join(problem.message for problem in untested), untested[0].hint)
+    if report.failures and all(failure.owner == "infrastructure" for failure in report.failures):
+        raise CannotTest(f"the machine failed: {report.failures[0].evidence}", report.failures[0].advice)
     report.warnings += [f"Not tested: {problem.message}" for problem in untested]
     report.failures.sort(key=lambda failure: -len(failure.tests))
     report.error = None

@@ -61,6 +61,8 @@ def test_an_installed_tool_passes_a_release_in_an_empty_folder(real_tool, tmp_pa
 
     real_tool.program = [str(tmp_path / "venv/bin/ci-tool")]
     assert_built_in_suites_passed(real_tool(*HOST, *spec))
+    if not spec:  # on Blackwell, recent releases hand some of these cases to cuDNN, which the recorder cannot follow
+        real_tool(*HOST, "--arch", "10.0a", "--suite", "paged-attention/test_attention.py::test_ragged").expect(0)
 
 
 def test_nightlies(real_tool, real_wheel, index):

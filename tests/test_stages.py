@@ -187,3 +187,8 @@ def test_a_command_that_cleans_the_working_folder_keeps_its_report(run):
 def test_a_script_that_cannot_start(run, tool):
     (tool.folder / tool.write("job.sh", "#!/bin/sh\r\ntrue\r\n")).chmod(0o755)
     run("--", "./job.sh").expect(2, "cannot be started", "line ends")
+
+
+def test_a_fault_of_the_machine_is_no_verdict(suite):
+    result = suite("def test_a(): pass\ndef test_b(): raise OSError(28, os.strerror(28))").expect(3, "No space left")
+    assert result.causes == [("disk-full", "infrastructure")]

@@ -53,7 +53,7 @@ def project_files(project: Path) -> list[Path]:
 
 
 def read_pins(path: Path) -> list[Pin]:
-    if path.suffix == ".toml":
+    if path.suffix.lower() == ".toml":
         return list(_from_pyproject(path))
     if re.search("dockerfile|containerfile", path.name, re.IGNORECASE):
         return list(_from_dockerfile(path))

@@ -12,6 +12,7 @@ NO_DEVICE = re.compile(
     r"|CUDA driver version is insufficient|no CUDA-capable device|cudaError(?:NoDevice|InsufficientDriver)"
     r"|CUDA_ERROR_(?:NO_DEVICE|NOT_INITIALIZED)|libcuda\.so|libnvidia-ml\.so|NVML Shared Library Not Found"
     r"|expected device_type=cuda|0 active drivers|with arguments from the 'CPU' backend|only supported with GPUs"
+    r"|cudnnHandle Create failed"
     r"|No backend type associated with device type cpu|Failure finding \"cuda\"|Tried to instantiate dummy base class"
 )
 

@@ -117,8 +117,7 @@ class Judge:
     def _no_verdict(self, status: int | None) -> CannotTest | None:
         name, counts = self._stage.name, Counter(test.outcome for test in self._tests)
         outcomes = ", ".join(f"{count} {outcome}" for outcome, count in counts.items())
-        # The built-in suites are written for the recorder. If it cannot follow them, little of the wheel was seen.
-        if counts["needs-gpu"] and (status != 0 or not counts["passed"] or self._stage.kind == "built-in"):
+        if counts["needs-gpu"] and (status != 0 or not counts["passed"] or self._has_blind_spot()):
             reason = next(test.detail for test in reversed(self._tests) if test.outcome == "needs-gpu")
             return CannotTest(f"stage {name} needs a GPU ({outcomes}): {reason}", "Run it at --level gpu.")
         hint = f"Read {self._log}."
@@ -129,6 +128,14 @@ class Judge:
         if counts["not-run"] or status != 0:
             return CannotTest(f"stage {name} did not end cleanly: {outcomes}, exit status {status}", hint)
         return None
+
+    def _has_blind_spot(self) -> bool:
+        """Whether the recorder could follow no case of some built-in test, which leaves a whole feature unseen."""
+        limited, passed = (
+            {test.id.partition("[")[0] for test in self._tests if test.outcome == outcome}
+            for outcome in ("needs-gpu", "passed")
+        )
+        return self._stage.kind == "built-in" and bool(limited - passed)
 
     def _diagnose(self, lines: Iterable[str]) -> Finding:
         finding = diagnose(lines, blameless_caller=self._stage.kind == "built-in")
