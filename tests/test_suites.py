@@ -26,6 +26,8 @@ FAULTS = {
     "llama31-blend-skipped": [f"{ROPE}pos_ids[*-llama31-head128-neox-2k]"],
     "positions-held-in-fp16": [f"{ROPE}pos_ids[*-plain-head64-neox-partial-inplace-128k]"],
     "positions-wrap-at-64k": [f"{ROPE}offsets[*-llama31-head64-interleaved-fusedqkv-128k]"],
+    "llama31-options-hard-coded": [f"{ROPE}llama31_options[*]"],
+    "large-batch-tail-skipped": [f"{ROPE}batch_that_fills_the_gpu[*-cos-sin-cache]"],
     "offsets-ignored": [f"{ROPE}offsets[*-plain-head128-neox-2k]"],
     "rotary-dim-ignored": [f"{ROPE}pos_ids[*-plain-head256-interleaved-partial-2k]"],
     "unrotated-tail-zeroed": [f"{ROPE}cos_sin_cache[*-plain-head256-interleaved-partial-2k]"],
@@ -57,6 +59,8 @@ FAULTS = {
     "mask-misaligned-under-prefix": [f"{SERVING}chunked_prefill[*-prefill-auto-head128]"],
     "ragged-keys-use-the-query-offsets": [f"{ATTENTION}ragged[*-prefill-auto-head128-gqa-NHD]"],
     "chunks-merged-unweighted": [f"{ATTENTION}paged[*-decode-head128-mqa-NHD-page1]"],
+    "sm-scale-ignored": [f"{ATTENTION}softmax_scale[*-prefill-auto]"],
+    "unsplit-lse-unwritten": [f"{ATTENTION}only_short_requests[*-decode]"],
     "lse-in-base-e": [f"{ATTENTION}paged[*-decode-head128-gqa-NHD-page16]"],
     "last-request-unwritten": [f"{ATTENTION}paged[*-decode-head128-gqa-NHD-page16]"],
     "one-nan": [f"{ATTENTION}not_causal[*-prefill-fa2]", f"{MODEL}short_prompts_give_the_same_greedy_tokens[*-prefill-auto-decode]"],
@@ -67,6 +71,7 @@ FAULTS = {
     "first-dtype-sticks": [f"{DTYPES}earlier_dtype_does_not_matter[*-decode]"],
     "decode-position-zero": [f"{MODEL}short_prompts_give_the_same_greedy_tokens[*-prefill-auto-decode]"],
     "launched-on-device-0": [f"{MULTI_GPU}rope_and_append_on_a_second_device[*]", f"{MULTI_GPU}attention_on_a_second_device[*-decode]"],
+    "device-guard-missing": [f"{MULTI_GPU}attention_follows_its_tensors_and_not_the_current_device[*-prefill-auto]"],
     "shards-gathered-out-of-order": [f"{MULTI_GPU}sharded_heads_equal_one_gpu[bf16]"],
 }  # fmt: skip
 

@@ -80,7 +80,7 @@ def _run_pytest(stage: Stage, session: Session, watch: Watch, log: Path, progres
     argv = [str(session.environment.python), "-m", "pytest", *stage.arguments, "--continue-on-collection-errors", "-ra"]
     argv += ["-o", f"cache_dir={watch.events.folder}/cache"]
     if stage.kind == "built-in":  # no setting or plugin of the user's may deselect or change these
-        argv += ["-c", str(SUITES / "pytest.ini"), "--tb=short"]
+        argv += ["-c", str(SUITES / "pytest.ini"), "--tb=native"]  # other styles parse each frame's whole file
         env |= {"PYTEST_ADDOPTS": "", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_PLUGINS": PYTEST_PLUGIN}
         cwd = watch.events.folder
 

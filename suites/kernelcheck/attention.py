@@ -18,6 +18,7 @@ def attend(
     causal: bool = True,
     window_left: int = -1,
     soft_cap: float = 0.0,
+    scale: float | None = None,
     logit_error: float = 0.0,
 ) -> tuple[Expected, Expected]:
     """The output and the base-2 log-sum-exp of a batch. Each tensor is one request's (tokens, heads, head size).
@@ -30,7 +31,7 @@ def attend(
     rows = []
     for q, k, v in zip(queries, keys, values, strict=True):
         group = q.shape[1] // k.shape[1]
-        q = q.float().transpose(0, 1) / math.sqrt(q.shape[-1])
+        q = q.float().transpose(0, 1) * (scale or q.shape[-1] ** -0.5)
         k, v = (x.float().repeat_interleave(group, dim=1).transpose(0, 1) for x in (k, v))
         logits = q @ k.mT
         if soft_cap:

@@ -61,6 +61,8 @@ class Scaling:
 PLAIN = Scaling()
 LINEAR = Scaling("linear", theta=1e6, factor=4)
 LLAMA31 = Scaling("llama31", theta=5e5, factor=8)
+# Llama 3.1's own values are FlashInfer's defaults, so they cannot show that an option was dropped.
+RETUNED_LLAMA31 = Scaling("llama31", theta=2e5, factor=16, trained=1024, slow=2, fast=12)
 SCALINGS = [
     PLAIN,
     LINEAR,
@@ -107,5 +109,7 @@ def rotate(
 def _angle_error(scaling: Scaling, rotary_dim: int, positions: torch.Tensor) -> torch.Tensor:
     """Radians by which fp32 fast-math `powf` and `sincosf` may miss each angle."""
     frequencies = scaling.frequencies(rotary_dim)
-    ulps = (8 + 6 * frequencies.log().abs()) * (4 if scaling.kind == "llama31" else 1)
+    ulps = 8 + 6 * frequencies.log().abs()
+    if scaling.kind == "llama31":  # the blend's weight comes from the frequency too, and magnifies its error
+        ulps *= 2 + (scaling.factor - 1) * scaling.slow / (scaling.fast - scaling.slow)
     return (positions.double()[:, None] * frequencies * ulps * 2.0**-23).float()

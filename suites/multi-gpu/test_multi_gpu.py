@@ -26,6 +26,16 @@ def test_attention_on_a_second_device(case, path):
             case.check(f"the output on device {device}", out, Kernel().expected(batch)[0])
 
 
+@pytest.mark.parametrize("path", PATHS, ids=str)
+def test_attention_follows_its_tensors_and_not_the_current_device(case, path):
+    batch = path.batch(case)
+    with torch.cuda.device(1):
+        wrapper = path.plan(batch, **Kernel().options(case.dtype))
+        q, cache = torch.cat(batch.q).cuda(), batch.cache().cuda()
+    with torch.cuda.device(0):
+        case.check("output", wrapper.run(q, cache), Kernel().expected(batch)[0])
+
+
 def test_rope_and_append_on_a_second_device(case):
     batch = PREFILL[0].batch(case)
     starts = [0] * len(batch.kv_lens)

@@ -4,9 +4,10 @@ import flashinfer
 import pytest
 import torch
 
+from kernelcheck.attention import attend
 from kernelcheck.case import indptr
-from kernelcheck.paged import GEOMETRIES, Geometry
-from kernelcheck.wrappers import KERNELS, PATHS, PREFILL, Kernel, run, workspace
+from kernelcheck.paged import GEOMETRIES, Batch, Geometry
+from kernelcheck.wrappers import DECODE, KERNELS, PATHS, PREFILL, Kernel, run, workspace
 
 
 def param(path, kernel, geometry):
@@ -31,8 +32,9 @@ RAGGED = [
 
 def check(case, call, expected):
     out, lse = expected
-    case.check("output", call(), out)
-    actual = call(return_lse=True)
+    # Both outputs stay alive, so that the second cannot get memory that already holds the answer.
+    alone, actual = call(), call(return_lse=True)
+    case.check("output", alone, out)
     case.check("output beside the log-sum-exp", actual[0], out)
     case.check("log-sum-exp", actual[1], lse, torch.float32)
 
@@ -42,6 +44,23 @@ def test_paged(case, path, kernel, geometry):
     batch = path.batch(case, geometry, kernel.head_dim)
     wrapper = path.plan(batch, **kernel.options(case.dtype))
     check(case, lambda **options: run(wrapper, batch, **options), kernel.expected(batch))
+
+
+@pytest.mark.smoke
+@pytest.mark.parametrize("path", DECODE, ids=str)
+def test_only_short_requests(case, path):
+    """With no request to split into chunks, the kernel writes its output directly."""
+    batch = Batch(case, Geometry(), 128, [1] * 5, [1, 15, 17, 64, 100])
+    wrapper = path.plan(batch, **Kernel().options(case.dtype))
+    check(case, lambda **options: run(wrapper, batch, **options), Kernel().expected(batch))
+
+
+@pytest.mark.smoke
+@pytest.mark.parametrize("path", PATHS, ids=str)
+def test_softmax_scale(case, path):
+    batch = path.batch(case)
+    wrapper = path.plan(batch, sm_scale=0.125, **Kernel().options(case.dtype))
+    check(case, lambda **options: run(wrapper, batch, **options), attend(batch.q, batch.k, batch.v, scale=0.125))
 
 
 @pytest.mark.smoke

@@ -40,6 +40,8 @@ def test_fused_rope(case, path):
     # Either way, q and k may be rounded once more after their rotation.
     expected, _ = attend(exact.q, exact.k, exact.v, logit_error=8 * roundoff(case.dtype))
 
-    fused = path.plan(batch, pos_encoding_mode="ROPE_LLAMA", **ROPE, **options)
-    case.check("attention with fused rope", run(fused, batch), expected)
-    case.check("attention after rope", run(path.plan(batch, **options), rotated(batch, flashinfer_rope)), expected)
+    # Both outputs stay alive, so that the second cannot get memory that already holds the answer.
+    fused = run(path.plan(batch, pos_encoding_mode="ROPE_LLAMA", **ROPE, **options), batch)
+    separate = run(path.plan(batch, **options), rotated(batch, flashinfer_rope))
+    case.check("attention with fused rope", fused, expected)
+    case.check("attention after rope", separate, expected)

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from kernelcheck.case import Expected, indptr, int32, roundoff
-from kernelcheck.rotary import LINEAR, LLAMA31, PLAIN, SCALINGS, cos_sin_cache, rotate
+from kernelcheck.rotary import LINEAR, LLAMA31, PLAIN, RETUNED_LLAMA31, SCALINGS, cos_sin_cache, rotate
 
 QO_HEADS, KV_HEADS = 8, 2
 LENGTHS = [1, 19, 70]
@@ -117,8 +117,29 @@ def test_pos_ids(case, scaling, form):
 def test_cos_sin_cache(case, scaling, form):
     inputs = Inputs(case, form)
     positions = scattered_positions(case, form)
-    cache = cos_sin_cache(scaling, form.rotary_dim, form.context).cuda()
+    # One spare row: the interleaved kernel loads, and does not use, 16 bytes past the row that it reads.
+    cache = cos_sin_cache(scaling, form.rotary_dim, form.context + 1).cuda()
     inputs.check(apply_cache(inputs, positions, cache), positions, scaling, cached=True)
+
+
+def test_llama31_options(case):
+    test_offsets(case, RETUNED_LLAMA31, FORMS[0])
+    test_pos_ids(case, RETUNED_LLAMA31, FORMS[1])
+
+
+@pytest.mark.parametrize("cached", [False, True], ids=["pos-ids", "cos-sin-cache"])
+def test_batch_that_fills_the_gpu(case, cached):
+    """FlashInfer has other kernels for this."""
+    x, positions = case.randn(24_000, 2, 128), case.randint(2048, 24_000)
+    q, k = x.cuda(), x[:, 1:].contiguous().cuda()
+    if cached:
+        cache = cos_sin_cache(PLAIN, 128, 2048).cuda()
+        flashinfer.apply_rope_with_cos_sin_cache_inplace(positions.cuda(), q.flatten(1), k.flatten(1), 128, cache)
+    else:
+        flashinfer.apply_rope_pos_ids_inplace(q, k, positions.int().cuda())
+    expected = rotate(x, positions, PLAIN, 128, interleave=False, cached=cached)
+    case.check("rotated q", q, expected)
+    case.check("rotated k", k, Expected(expected.value[:, 1:], expected.bound[:, 1:]))
 
 
 @pytest.mark.parametrize("form", FORMS[:2], ids=str)

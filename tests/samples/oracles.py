@@ -16,7 +16,7 @@ from kernelcheck import decoder
 from kernelcheck.attention import attend
 from kernelcheck.case import Case, Expected, indptr
 from kernelcheck.paged import GEOMETRIES, Batch, Geometry, spans, token_slots
-from kernelcheck.rotary import LINEAR, LLAMA31, PLAIN, SCALINGS, cos_sin, cos_sin_cache, rotate
+from kernelcheck.rotary import LINEAR, LLAMA31, PLAIN, RETUNED_LLAMA31, SCALINGS, cos_sin, cos_sin_cache, rotate
 
 
 @pytest.fixture
@@ -33,8 +33,8 @@ def close(actual, expected, tolerance=2e-5):
 def test_attention_against_torch(case, geometry, causal):
     batch = Batch(case, geometry, 64, [40], [40])
     q, k, v = (x[0].transpose(0, 1) for x in (batch.q, batch.k, batch.v))
-    theirs = torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=causal, enable_gqa=True)
-    close(attend(batch.q, batch.k, batch.v, causal=causal)[0].value, theirs.transpose(0, 1))
+    theirs = torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=causal, scale=0.2, enable_gqa=True)
+    close(attend(batch.q, batch.k, batch.v, causal=causal, scale=0.2)[0].value, theirs.transpose(0, 1))
 
 
 def rope_config(scaling, rotary_dim):
@@ -59,7 +59,7 @@ def rope_config(scaling, rotary_dim):
 
 
 @pytest.mark.parametrize("rotary_dim", [32, 64, 128, 256])
-@pytest.mark.parametrize("scaling", SCALINGS, ids=str)
+@pytest.mark.parametrize("scaling", [*SCALINGS, RETUNED_LLAMA31], ids=str)
 def test_scalings_against_transformers(scaling, rotary_dim):
     embedding = modeling_mistral.MistralRotaryEmbedding(rope_config(scaling, rotary_dim))
     # The last position makes dynamic NTK stretch fully. Its own fp32 angle is too coarse to compare.

@@ -57,6 +57,11 @@ class Module:
             return
         if fault("scale-fixed-for-head-128"):
             scale = 128**-0.5
+        if fault("sm-scale-ignored"):
+            scale = q.shape[-1] ** -0.5
+        keys = list(keys)
+        if fault("unsplit-lse-unwritten") and max(map(len, keys)) <= CHUNK:
+            lse = None
         for request, (k, v) in enumerate(zip(keys, values, strict=True)):
             start, end = rows[request : request + 2].tolist()
             if fault("last-request-unwritten") and end == len(q):

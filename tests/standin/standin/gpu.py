@@ -15,8 +15,12 @@ def native(function):
     """Makes a function a kernel: it sees plain CPU tensors, and a graph can capture it."""
 
     def launch(*args, **kwargs):
-        if not (fault("launched-on-device-0") and _current):
-            with torch._C.DisableTorchFunction():
+        with torch._C.DisableTorchFunction():
+            home = max(
+                (getattr(x.untyped_storage(), "home", 0) for x in args if isinstance(x, torch.Tensor)), default=0
+            )
+            used = 0 if fault("launched-on-device-0") else _current if fault("device-guard-missing") else home
+            if used == home:
                 function(*args, **kwargs)
 
     @functools.wraps(function)
@@ -65,7 +69,13 @@ def on_device(index):
 
 def install():
     device.install("9.0a")
-    is_cuda = tensors.is_cuda
+    is_cuda, mark = tensors.is_cuda, tensors._mark
+
+    def mark_with_home(tensor, name):
+        mark(tensor, name)
+        tensors._storage(tensor).home = _current
+
+    tensors._mark = mark_with_home
     tensors.is_cuda = lambda name: str(name) == "cuda:1" or is_cuda(name)
     vars(torch.cuda).update(
         device_count=lambda: 2,

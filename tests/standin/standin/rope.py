@@ -11,6 +11,8 @@ from .gpu import native
 def phasors(positions, rotary_dim, scale, theta, low=None, high=None, old_context=None):
     if fault("theta-ignored"):
         theta = 1e4
+    if fault("llama31-options-hard-coded") and old_context:
+        low, high, old_context = 1, 4, 8192
     if fault("linear-scale-ignored") and not old_context:
         scale = 1.0
     if fault("positions-held-in-fp16"):
@@ -39,6 +41,8 @@ def turn(x, by, interleave=False):
 
 
 def write(q, k, q_out, k_out, by, interleave):
+    if fault("large-batch-tail-skipped") and len(q) > 1 << 14:
+        q, k, q_out, k_out, by = (x[: 1 << 14] for x in (q, k, q_out, k_out, by))
     interleave = interleave != fault("interleave-swapped")
     if fault("strides-ignored"):
         q = q.as_strided(q.shape, q.contiguous().stride())
