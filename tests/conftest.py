@@ -18,6 +18,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "real_tool" in item.fixturenames:
             item.add_marker(pytest.mark.real)
+    # The long ones first, so that no worker is left with one at the end.
+    items.sort(key=lambda item: "real_tool" not in item.fixturenames)
 
 
 def clean_environment(dropped):
@@ -89,7 +91,8 @@ def real_cache():
 def real_tool(tmp_path, real_cache):
     """The CLI with the machine's own package index."""
     env = clean_environment("CI_TOOL_|PYTEST_|PYTHONPATH|FORCE_COLOR")
-    return Tool(tmp_path / "real", env | {"CI_TOOL_CACHE_DIR": str(real_cache), "CI_TOOL_CACHE_MAX_SIZE": "15GB"})
+    env |= {"CI_TOOL_CACHE_DIR": str(real_cache), "CI_TOOL_CACHE_MAX_SIZE": "15GB", "OMP_NUM_THREADS": "1"}
+    return Tool(tmp_path / "real", env)
 
 
 @pytest.fixture

@@ -227,7 +227,7 @@ def test_no_other_flashinfer_can_be_tested_in_its_place(run, tool, image):
 
 def test_an_interpreter_that_escapes_the_recorder_is_noticed(run, image):
     # As the real FlashInfer does on import.
-    code = "import time, flashinfer; log = open('flashinfer_jit.log', 'w'); time.sleep(4)"
+    code = "import time, flashinfer; log = open('flashinfer_jit.log', 'w'); time.sleep(6)"
     run("--", "env", "PYTHONPATH=", image, "-B", "-c", code).expect(3, "imported another FlashInfer", str(image))
 
 
