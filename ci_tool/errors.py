@@ -3,6 +3,8 @@
 import errno
 from enum import IntEnum
 
+DISK_FULL_HINT = "Free some space, for example with `ci-tool cache prune --all`, or move CI_TOOL_CACHE_DIR."
+
 
 class ExitCode(IntEnum):
     PASSED = 0
@@ -59,7 +61,7 @@ def explain(error: BaseException) -> CiToolError:
     if isinstance(error, OSError):
         hint = "Check the path and its permissions. --out moves the report, and CI_TOOL_CACHE_DIR the cache."
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            hint = "Free some space, for example with `ci-tool cache prune --all`, or move CI_TOOL_CACHE_DIR."
+            hint = DISK_FULL_HINT
         return CannotTest(f"{error.strerror or error}" + (f": {error.filename}" if error.filename else ""), hint)
     return CannotTest(
         f"internal error: {type(error).__name__}: {error}",

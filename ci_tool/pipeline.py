@@ -63,12 +63,12 @@ def run(options: RunOptions, report: Report, output: Output, progress: Progress)
     _judge(report, [problem for problem in untested if problem])
 
 
-def conclude(report: Report, error: CiToolError, options: RunOptions | None) -> None:
+def conclude(report: Report, error: CiToolError, options: RunOptions) -> None:
     """Give a report the verdict of the error that ended its run."""
     report.exit_code = error.exit_code
     report.verdict = "fail" if error.exit_code == ExitCode.FAILED else "error"
     report.error = Problem(message=error.message, hint=error.hint) if report.verdict == "error" else None
-    if isinstance(error, Diagnosed) and options:
+    if isinstance(error, Diagnosed):
         report.failures.append(
             Failure(
                 category=error.category,

@@ -49,15 +49,12 @@ class Resolver:
 
     def lock(self, needed: Sequence[Requirement], label: str) -> Lock:
         """Resolve the wheel's requirements with the user's. A failure is blamed by trying each side alone."""
-        own = self._own_lines
         try:
-            return self._compile(needed, own)
+            return self._compile(needed, self._own_lines)
         except NoSolution as error:
             together = error
-        try:
-            self._compile([], own)
-        except NoSolution as error:
-            raise self._own_fault(error) from None
+        if self._own_error:
+            raise self._own_fault(self._own_error)
         try:
             self._compile(needed, None)
         except NoSolution as error:
@@ -81,6 +78,15 @@ class Resolver:
             owner="caller",
             exit_code=ExitCode.FAILED,
         )
+
+    @functools.cached_property
+    def _own_error(self) -> NoSolution | None:
+        """Why the user's requirements fail alone, which is the same for every release tried."""
+        try:
+            self._compile([], self._own_lines)
+        except NoSolution as error:
+            return error
+        return None
 
     def _own_fault(self, error: NoSolution) -> CannotTest:
         hint = "Check --with, --torch and the requirement files, and that the package index has those versions."

@@ -12,7 +12,7 @@ from typing import Any
 from uv import find_uv_bin
 
 from .. import redact
-from ..errors import CannotTest
+from ..errors import DISK_FULL_HINT, CannotTest
 from ..index.config import configured_index
 from ..running.process import capture
 from ..text import shorten
@@ -86,15 +86,15 @@ class Uv:
                 file.write(redact.text(f"$ {shlex.join(argv)}\n{given}{result.stderr}\n"))
         if result.returncode == 0:
             return result.stdout
-        # uv takes a refusal to mean that the package does not exist.
-        if "No solution found" in result.stderr and "401 Unauthorized" in result.stderr:
-            raise CannotTest("the package index refused access (HTTP 401)", NoSolution(result.stderr).hints)
         if "No solution found" in result.stderr:
-            raise NoSolution(result.stderr)
+            error = NoSolution(result.stderr)
+            if "401 Unauthorized" in result.stderr:  # uv takes a refusal to mean that the package does not exist
+                raise CannotTest("the package index refused access (HTTP 401)", error.hints)
+            raise error
         said = " ".join(result.stderr[max(result.stderr.find("error:"), 0) :].split()).removeprefix("error: ")
         hint = "Check the requirement that it names, and the package index that uv or pip is configured with."
         if "No space left" in said:
-            hint = "Free some space, for example with `ci-tool cache prune --all`, or move CI_TOOL_CACHE_DIR."
+            hint = DISK_FULL_HINT
         raise CannotTest(f"uv failed: {shorten(said, 700) or f'status {result.returncode}'}", hint)
 
 

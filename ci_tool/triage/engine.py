@@ -54,8 +54,8 @@ class _Frame:
         return f"{file} {'' if self.function.startswith('test') else self.function}"
 
 
-def read_log(path: Path, offset: int = 0) -> Iterator[str]:
-    with open_text(path, offset) as file:
+def read_log(path: Path) -> Iterator[str]:
+    with open_text(path) as file:
         yield from iter(lambda: file.readline(_LONGEST_LINE), "")
 
 
@@ -87,11 +87,10 @@ def diagnose(lines: Iterable[str], *, blameless_caller: bool = False) -> Finding
         elif found := _DEFINITION.match(line):
             defined = found[1]
         elif not any(pattern.search(line) for pattern in rules.noise):
-            names = [frame.name for frame in frames] + ([] if defined.startswith("test") else [defined])
             innermost = str(frames[-1]) if frames else None
             exception = _EXCEPTION.search(line)
             for rank, rule in enumerate(better):
-                if match := _apply(rule, line, names, earlier):
+                if match := _apply(rule, line, frames, defined, earlier):
                     start = exception.start() if exception and exception.start() <= match.start() else 0
                     best, better = _finding(rule, match, line[start:], innermost, blameless_caller), better[:rank]
                     break
@@ -107,10 +106,13 @@ def diagnose(lines: Iterable[str], *, blameless_caller: bool = False) -> Finding
     return best or unknown or _unknown(last, None, False)
 
 
-def _apply(rule: Rule, line: str, frames: list[str], earlier: Iterable[str]) -> re.Match[str] | None:
+def _apply(
+    rule: Rule, line: str, frames: Iterable[_Frame], defined: str, earlier: Iterable[str]
+) -> re.Match[str] | None:
     for pattern in rule.match:
         if match := pattern.search(line):
-            if rule.frame and not any(map(rule.frame.search, frames)):
+            names = [frame.name for frame in frames] + ([] if defined.startswith("test") else [defined])
+            if rule.frame and not any(map(rule.frame.search, names)):
                 return None
             if rule.after:
                 needed = rule.after.format_map({key: re.escape(value) for key, value in match.groupdict().items()})
