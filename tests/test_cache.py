@@ -100,9 +100,12 @@ def test_pruning_spares_a_running_job_and_the_users_files(tool, start, run):
     tool("cache", "prune", "--max-size", "big").expect(2, "not a size")
 
 
-def test_an_edited_dependency_reaches_no_later_run(run):
+@pytest.mark.parametrize(
+    ("also", "code", "phrase"), [("", 0, "packages"), (PATCH, 3, "FlashInfer")], ids=["alone", "with-flashinfer"]
+)
+def test_an_edited_dependency_reaches_no_later_run(run, also, code, phrase):
     edit = "import iniconfig; open(iniconfig.__file__, 'a').write('EDITED = 1')"
-    run("--", "python", "-c", edit).expect(0, "changed the installed packages")
+    run("--", "python", "-c", f"{edit}; {also}").expect(code, f"changed the installed {phrase}")
     for wheel in (flashinfer("0.7.0"), flashinfer()):
         run("--", "python", "-c", "import iniconfig; assert not hasattr(iniconfig, 'EDITED')", wheel=wheel).expect(0)
 

@@ -101,6 +101,8 @@ def _run_pytest(stage: Stage, session: Session, watch: Watch, log: Path, progres
 
 
 def _confirm_wheel(stage: Stage, session: Session, watch: Watch, report: Report) -> None:
+    if changes := session.environment.changes():  # first, since any refusal below would skip the clean-up
+        session.environment.purge_edited_packages(session.uv)
     for file in watch.imports:
         session.confirm_import(file, f"stage {stage.name}")
     for interpreter in watch.unwatched.with_flashinfer:
@@ -110,12 +112,10 @@ def _confirm_wheel(stage: Stage, session: Session, watch: Watch, report: Report)
         )
     if interpreters := ", ".join(sorted(watch.unwatched.interpreters)):
         report.warnings.append(f"The recorder did not reach every Python process of stage {stage.name}: {interpreters}")
-    changes = session.environment.changes()
     if "flashinfer" in changes:
         raise CannotTest(
             f"stage {stage.name} changed the installed FlashInfer, so its results may be about another one",
             "Remove the step that installs or patches FlashInfer. The next run rebuilds the environment.",
         )
     if changes:
-        session.environment.purge_edited_packages(session.uv)
         report.warnings.append(f"Stage {stage.name} changed the installed packages. Add them with --with instead.")
