@@ -223,7 +223,8 @@ def mark_blank(tensor: torch.Tensor, *, initialised: bool) -> None:
     if tensor.nbytes <= _FILL_LIMIT and tensor.dtype != torch.uint8:
         # Leftover memory would let a check of a kernel's output pass or fail by luck.
         byte = 0xFF if tensor.is_floating_point() else 0  # all ones is NaN
-        tensor.detach().untyped_storage().fill_(byte)
+        # A storage's own `fill_` is a hundred times slower.
+        torch.empty(0, dtype=torch.uint8, device="cpu").set_(tensor.detach().untyped_storage()).fill_(byte)
 
 
 def mark_overwritten(tensor: torch.Tensor) -> None:
