@@ -6,7 +6,7 @@ import zlib
 import pytest
 import torch
 
-from kernelcheck.agent import is_emulated, is_on_a_gpu
+from kernelcheck.agent import compares_speed, is_emulated, is_on_a_gpu
 from kernelcheck.case import Case, has_bf16
 from kernelcheck.downloads import placeholders_for_downloads  # noqa: F401
 from kernelcheck.marks import Needs, Setting, dtype_id
@@ -18,6 +18,13 @@ def pytest_configure():
         raise pytest.UsageError("these suites need a GPU; without one, run them with `ci-tool run`")
     if not is_on_a_gpu():
         torch.set_num_threads(1)  # on a busy machine, threads that wait for each other make these many times slower
+
+
+def pytest_ignore_collect(collection_path):
+    """Leave out the workloads unless they are to be timed, since they check nothing. None leaves it to pytest."""
+    if collection_path.name == "test_speed.py" and not compares_speed():
+        return True
+    return None
 
 
 def pytest_itemcollected(item):

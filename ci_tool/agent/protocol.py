@@ -17,11 +17,12 @@ from typing import Literal, TypedDict, Union
 
 
 class EnvVar:
-    """The names of the environment variables. docs/ describes the first three to the authors of suites."""
+    """The names of the environment variables. docs/ describes the first four to the authors of suites."""
 
     LEVEL = "CI_TOOL_LEVEL"  # the level's name. The agent itself goes by EXECUTION
     ARCH = "CI_TOOL_ARCH"  # the architecture of the imitated card
-    ATTEMPT = "CI_TOOL_ATTEMPT"  # why the command runs: test, retry, rerun, baseline or rehearsal
+    ATTEMPT = "CI_TOOL_ATTEMPT"  # why the command runs: test, retry, rerun, baseline, rehearsal or timing
+    COMPARE_SPEED = "CI_TOOL_COMPARE_SPEED"  # set to 1 if the run compares the speed of two wheels
 
     # The CLI sets these for every command.
     EVENTS = "CI_TOOL_EVENTS"  # the event folder. The agent starts only where this is set
@@ -370,6 +371,27 @@ class TestEnded(TypedDict):
     expected_error: str  # the traceback of the exception that counted as its expected failure
 
 
+class WorkloadFound(TypedDict):
+    """A test has something to time."""
+
+    kind: Literal["workload-found"]
+    test: str | None
+
+
+# What is measured of a workload. The first two are in seconds, and the last two are the emulator's counts.
+Quantity = Literal["host-time", "kernel-time", "peak-memory", "instructions", "memory-traffic"]
+
+
+class WorkloadMeasured(TypedDict):
+    """A process whose attempt is `timing` has measured one quantity of a workload."""
+
+    kind: Literal["workload-measured"]
+    test: str | None
+    name: str  # of the workload, within its test
+    quantity: Quantity
+    value: float  # for one call
+
+
 class ContextBroken(TypedDict):
     """A test has left the CUDA context unusable, so its pytest stops."""
 
@@ -464,7 +486,7 @@ Event = Union[  # noqa: UP007
     FlashInferImported, BuildStarted, BuildEnded, ModuleUsed, WrapperRaised, ChildLaunched, KernelFaulted, LimitReached,
     LeftoverUsed,
     PytestStarted, TestsCollected, TestsUnproven, TestsDivided, TestStarted, FileImported, TestEnded, ContextBroken,
-    PytestEnded,
+    WorkloadFound, WorkloadMeasured, PytestEnded,
     ProbeLearned,
     CompileStarted, CompileEnded, LibraryLoaded, FunctionExamined, ExaminerExited,
 ]  # fmt: skip

@@ -12,6 +12,7 @@ from .settings import AT_START, EXECUTION
 
 __all__ = [
     "EXECUTION",
+    "compares_speed",
     "compiling_dsl_kernels",
     "launch_count",
     "lists_modules",
@@ -27,6 +28,11 @@ comparison_listeners: list[Callable[..., None]] = []  # only `ci-tool coverage` 
 def triton_fault() -> str | None:
     """Return why Triton cannot launch kernels on this machine, if the machine check has found a reason."""
     return AT_START.get(EnvVar.TRITON_FAULT)
+
+
+def compares_speed() -> bool:
+    """Return whether the run times workloads."""
+    return EnvVar.COMPARE_SPEED in AT_START
 
 
 def lists_modules() -> bool:

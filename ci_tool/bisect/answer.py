@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ci_tool.base.categories import NO_KERNEL
 from ci_tool.bisect.search import Answer
-from ci_tool.config.waivers import NO_KERNEL
 from ci_tool.report.model import Failure, Report, TestResult
 from ci_tool.run.experiments import skips
 from ci_tool.run.experiments.sameness import difference

@@ -18,6 +18,7 @@ HEADINGS = {
         "--accept-needs-gpu",
         "--test-timeout",
     ),
+    "Speed": ("--compare-speed", "--speed-threshold"),
     "Level and kernels": ("--level", "--arch", "--kernels", "--prebuilt", "--jobs"),
     "Environment": (
         "--python",

@@ -70,16 +70,14 @@ def ineffective_for_run(request: RunRequest) -> dict[str, str]:
     has_build_options = request.kernels.store or request.kernels.jobs
     if request.tests.level == "auto" and has_build_options and not names_nothing(request):
         levels = [inspect_machine().auto_level]
-    return _ineffective_at(levels, request.policy.baseline) | _ineffective_for_built_in_suites(request)
+    return _ineffective_at(levels, request.policy.baseline) | _ineffective_without_a_workflow(request)
 
 
 def ineffective_for_bisect(request: RunRequest) -> dict[str, str]:
     """Return the options that a bisection has no use for. Under `--level auto` it may use any level."""
     reasons = {"stale_days": "a bisection takes nightlies of any age"}
     return (
-        reasons
-        | _ineffective_at(_levels_allowed_by(request), baseline=None)
-        | _ineffective_for_built_in_suites(request)
+        reasons | _ineffective_at(_levels_allowed_by(request), baseline=None) | _ineffective_without_a_workflow(request)
     )
 
 
@@ -125,10 +123,13 @@ def ineffective_for_impact(specs: Sequence[str]) -> dict[str, str]:
     return reasons
 
 
-def _ineffective_for_built_in_suites(request: RunRequest) -> dict[str, str]:
+def _ineffective_without_a_workflow(request: RunRequest) -> dict[str, str]:
+    reasons = {}
     if request.tests.accept_needs_gpu and not any(job.accepts_needs_gpu for job in plan_jobs(request)):
-        return {"accept_needs_gpu": "it is for your own tests, and this run has only built-in suites"}
-    return {}
+        reasons["accept_needs_gpu"] = "it is for your own tests, and this run has only built-in suites"
+    if not request.speed.compare_speed:
+        reasons["speed_threshold"] = "it is for --compare-speed"
+    return reasons
 
 
 def _levels_allowed_by(request: RunRequest) -> list[Level]:
@@ -148,6 +149,7 @@ def _ineffective_at(levels: Collection[Level], baseline: str | None) -> dict[str
         reasons["accept_needs_gpu"] = "it is for the levels at which no kernel runs, host and compile"
     if baseline == NO_BASELINE:
         reasons["bisect"] = "it searches from the baseline on, and this run has none"
+        reasons["compare_speed"] = "it needs a baseline, and this run has none"
     return reasons
 
 

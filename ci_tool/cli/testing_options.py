@@ -1,6 +1,7 @@
 """The options that say what to test and how, which `run` and `bisect` share."""
 
 import dataclasses
+import math
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from ci_tool.base.levels import LEVELS
 from ci_tool.cli.config_options import rules_options, waivers_option
 from ci_tool.cli.options import Decorator, combine, take_fields
 from ci_tool.cli.wheel_options import parse_wheel_options
-from ci_tool.run.request import ConfigOptions, KernelOptions, Policy, RunRequest, TestOptions
+from ci_tool.run.request import ConfigOptions, KernelOptions, Policy, RunRequest, SpeedOptions, TestOptions
 
 
 def _positive_seconds(text: str) -> float:
@@ -19,6 +20,13 @@ def _positive_seconds(text: str) -> float:
     if not seconds > 0:  # unlike `<= 0`, this also refuses NaN
         raise ValueError(f"{text!r} is not a positive number of seconds")
     return seconds
+
+
+def _positive_percent(text: str) -> float:
+    percent = float(text.removesuffix("%"))
+    if not 0 < percent < math.inf:
+        raise ValueError(f"{text!r} is not a positive number of percent")
+    return percent
 
 
 def _count_option(flag: str, default: int, meaning: str) -> Decorator:
@@ -93,6 +101,17 @@ testing_options = combine(
         metavar="SECONDS",
         help="The time limit for one test, not counting kernel builds.  [default: 600; none for COMMAND]",
     ),
+    click.option(
+        "--compare-speed",
+        is_flag=True,
+        help="Time the tests' workloads on the wheel and on its baseline in turns, and fail for a slowdown.",
+    ),
+    click.option(
+        "--speed-threshold",
+        type=_positive_percent,
+        metavar="PERCENT",
+        help="How much slower a workload may be with --compare-speed.  [default: 5 on a GPU, else 10]",
+    ),
     _count_option("--reruns", Policy.reruns, "How often failed tests run again alone, to see whether they are flaky."),
     _count_option(
         "--retries", Policy.retries, "How often to try again after a fault of the machine, such as a lost connection."
@@ -124,6 +143,7 @@ def parse_request(values: dict[str, Any]) -> RunRequest:
         config=ConfigOptions(folder=values.pop("config"), rules=values.pop("rules"), waivers=values.pop("waivers")),
         tests=TestOptions(**take_fields(TestOptions, values)),
         policy=Policy(**take_fields(Policy, values)),
+        speed=SpeedOptions(**take_fields(SpeedOptions, values)),
     )
     assert not values, f"no group has {', '.join(values)}"
     return request

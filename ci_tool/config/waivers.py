@@ -12,12 +12,11 @@ from packaging.version import InvalidVersion, Version
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 
 from ci_tool.base.arches import ARCH_SPELLING
+from ci_tool.base.categories import NO_KERNEL, SLOWDOWN
 from ci_tool.base.spec import nightly_date
 from ci_tool.base.text import matches, suggest
 from ci_tool.base.yaml_document import ConfigError, Document, YamlSource
 from ci_tool.config.fields import Strings, Text
-
-NO_KERNEL = "no-kernel-launched"  # a category that comes from the run itself, and not from a triage rule
 
 # A date with the year first and one kind of separator, or none. Programs that write YAML may add midnight to it.
 _DATE = re.compile(r"(?P<year>\d{4})([-/.]?)(?P<month>\d\d?)\2(?P<day>\d\d?)([T ]00:00(:00)?Z?)?")
@@ -143,7 +142,7 @@ class _WaiverFile(BaseModel):
 
 def load_waivers(files: Sequence[YamlSource], categories: Collection[str]) -> list[Waiver]:
     """Read the waivers in these files. Raises ConfigError for a mistake, such as a category that triage lacks."""
-    known_categories = sorted({*categories, NO_KERNEL})
+    known_categories = sorted({*categories, NO_KERNEL, SLOWDOWN})
     return [waiver for file in files for waiver in _read_file(file, known_categories)]
 
 

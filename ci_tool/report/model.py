@@ -13,6 +13,7 @@ from typing import Annotated, Literal, Self, get_args
 from pydantic import AfterValidator, BaseModel, Field, computed_field
 
 from ci_tool import __version__
+from ci_tool.agent.protocol import Quantity
 from ci_tool.base.errors import ExitCode
 from ci_tool.base.gate import Gate
 from ci_tool.base.levels import HOST, LEVELS, Level, LevelName
@@ -31,6 +32,15 @@ Digest = Annotated[str, AfterValidator(_safe_unless_hash)]
 Outcome = Literal["passed", "failed", "skipped", "needs-gpu", "waived", "not-run"]
 Comparison = Literal["regression", "pre-existing", "flaky", "order-dependent"]
 Verdict = Literal["pass", "fail", "error"]
+SpeedResult = Literal["slowdown", "within-threshold", "faster", "could-not-tell"]
+Unit = Literal["seconds", "bytes", "instructions"]
+UNITS: dict[Quantity, Unit] = {
+    "host-time": "seconds",
+    "kernel-time": "seconds",
+    "peak-memory": "bytes",
+    "instructions": "instructions",
+    "memory-traffic": "bytes",
+}
 # If a waiver has different statuses in the parts of a run, the first of these holds for the whole run.
 _WAIVER_PRECEDENCE = ("expired", "used", "unproven", "unneeded", "out-of-scope", "idle")
 
@@ -141,6 +151,50 @@ class ShardInfo(BaseModel, frozen=True):
     arch: Text | None = None
 
 
+class SpeedComparison(BaseModel, frozen=True):
+    """How a workload's time on the candidate compares with that on the baseline."""
+
+    result: SpeedResult
+    ratio: float  # the candidate's time divided by the baseline's
+    low: float  # this and `high` bound the ratio's confidence interval
+    high: float
+    threshold: float  # the change that counts, as a share: 0.1 is 10%
+    smallest_change: float  # the smallest slowdown that these timings would have shown, as a share
+    processes: int  # how many of each wheel it comes from
+
+
+class Measurement(BaseModel, frozen=True):
+    """One quantity of one workload of a test, for a single call."""
+
+    name: Text  # the workload's
+    quantity: Quantity
+    unit: Unit
+    value: float
+    baseline: float | None = None  # None if the workload did not run there
+    comparison: SpeedComparison | None = None  # only of a time that has a baseline
+
+    @property
+    def is_a_time(self) -> bool:
+        """Whether it can make a slowdown. Counts and memory are only shown."""
+        return self.unit == "seconds"
+
+    @property
+    def result(self) -> SpeedResult | None:
+        """What its comparison has shown, if it has one."""
+        return self.comparison.result if self.comparison else None
+
+    @property
+    def rules_out_a_slowdown(self) -> bool:
+        """Whether it is evidence that the candidate is not slower by more than the threshold."""
+        return self.result in ("within-threshold", "faster")
+
+
+def rule_out_a_slowdown(measurements: Iterable[Measurement]) -> bool:
+    """Return whether there are times among these, and each is known to be within the threshold or faster."""
+    times = [measurement for measurement in measurements if measurement.is_a_time]
+    return bool(times) and all(time.rules_out_a_slowdown for time in times)
+
+
 class TestResult(BaseModel, frozen=True):
     """How one test ended in one job."""
 
@@ -155,6 +209,12 @@ class TestResult(BaseModel, frozen=True):
     on_baseline: Outcome | None = None  # None unless it also ran on the baseline
     tolerance_used: float | None = None  # its worst error divided by the tolerance
     accepted: bool = False  # it needs a GPU, and --accept-needs-gpu has let it stand in for a pass
+    measurements: list[Measurement] = []  # of its workloads, with --compare-speed
+
+    @property
+    def rules_out_a_slowdown(self) -> bool:
+        """Whether it was timed, and no workload of it can be slower than on the baseline. A pass does not say so."""
+        return rule_out_a_slowdown(self.measurements)
 
     @property
     def stands_for_a_pass(self) -> bool:

@@ -10,7 +10,7 @@ from ci_tool.run.kernels.build_jobs import default_jobs
 from ci_tool.run.machine_check.needs import needs_of
 from ci_tool.run.machine_check.survey import survey_compilers
 from ci_tool.run.prepare import PreparedTarget
-from ci_tool.run.request import RunRequest
+from ci_tool.run.request import RunRequest, SpeedOptions
 
 
 def names_nothing(request: RunRequest) -> bool:
@@ -21,9 +21,9 @@ def names_nothing(request: RunRequest) -> bool:
 
 
 def smoke_request(request: RunRequest) -> RunRequest:
-    """Return the request for a run that does only the emulated part."""
+    """Return the request for a run that does only the emulated part, which has no workloads."""
     tests = dataclasses.replace(request.tests, suites=(BUILT_IN_PREFIX + SMOKE,))
-    return dataclasses.replace(request, tests=tests).at_level(EMULATE.name)
+    return dataclasses.replace(request, tests=tests, speed=SpeedOptions()).at_level(EMULATE.name)
 
 
 def smoke_context(host: RunContext, prepared: PreparedTarget) -> RunContext:

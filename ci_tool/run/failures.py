@@ -133,7 +133,14 @@ def _repro(failed: _FailedTest, commands: ReproCommands, level: Level) -> str:
     # Without a baseline these would be skips, and a fault of the machine could not turn out to be the wheel's.
     would_be_a_skip = failed.fault.is_a_skip or failed.test in run.unproven
     needs_baseline = would_be_a_skip or run.results[failed.test].is_the_machines_fault
-    return commands.for_job(run.job, public_id, level=level.name, arch=run.arch, needs_baseline=needs_baseline)
+    return commands.for_job(
+        run.job,
+        public_id,
+        level=level.name,
+        arch=run.arch,
+        needs_baseline=needs_baseline,
+        needs_timing=failed.fault.shows_when_timed,
+    )
 
 
 def _test_result(public_id: str, run: JobRun, result: Result) -> TestResult:
@@ -149,6 +156,7 @@ def _test_result(public_id: str, run: JobRun, result: Result) -> TestResult:
         on_baseline=result.on_baseline,
         tolerance_used=result.tolerance_used,
         accepted=result.is_accepted,
+        measurements=result.measurements,
     )
 
 

@@ -1,6 +1,6 @@
 """One run, from a spec to a verdict.
 
-    resolve -> install -> import -> test -> rerun -> baseline -> build the report -> decide
+    resolve -> install -> import -> test -> rerun -> baseline -> time -> build the report -> decide
 
 Each step takes what it needs and returns a value, which this file keeps in the RunState. The tests and the experiments
 write into the JobRuns of a Round as they go. The report is built from that state alone: at the end, at each checkpoint,
@@ -30,8 +30,9 @@ from ci_tool.run.prepare import Installation, PreparedTarget, install, prepare_t
 from ci_tool.run.request import NO_BASELINE, RunRequest
 from ci_tool.run.rounds import Round
 from ci_tool.run.spare_imports import can_import_ahead
+from ci_tool.run.speed.comparison import compare_speed, require_a_baseline
 from ci_tool.run.state import RunState, build_report
-from ci_tool.run.verdict import decide, standings_of, with_decision, would_pass
+from ci_tool.run.verdict import decide, with_decision, would_pass
 
 
 def run(request: RunRequest, output: Output, progress: Progress, *, header: Report | None = None) -> Report:
@@ -51,13 +52,15 @@ def run(request: RunRequest, output: Output, progress: Progress, *, header: Repo
     except SetupFailure as error:
         return with_error(build_report(state), error)
     report = build_report(state)
-    return with_decision(report, decide(report, standings_of(state.runs)))
+    return with_decision(report, decide(report, state.standings))
 
 
 def _install_candidate(context: RunContext, state: RunState) -> Installation:
     with _examining_a_failed_start(context, None, state), state.timed("resolve"):
         log = context.output.log("install")
         resolution = resolve(context, context.request.wheel, log=log, on_facts=state.note_wheel)
+    if context.request.speed.compare_speed and context.request.speed.is_required:
+        require_a_baseline(BaselineSource(context, state.candidate, resolution.recipe))
     with _examining_a_failed_start(context, resolution, state), state.timed("install"):
         return install(context, resolution)
 
@@ -69,12 +72,15 @@ def _test_at_one_level(context: RunContext, installation: Installation, state: R
     round_ = Round(context, prepared, resolution.wheel.version)
     state.rounds.append(round_)
     _run_jobs(round_, state)
-    _examine_failures(round_, resolution, state)
+    source = BaselineSource(context, state.candidate, resolution.recipe)
+    _examine_failures(round_, source, state)
     # A script stops at its first failure. If that one is let through, its later steps still have to run.
     while unfinished := round_.take_unfinished():
         with state.timed("test"):
             round_.finish(unfinished)
-        _examine_failures(round_, resolution, state)
+        _examine_failures(round_, source, state)
+    if context.request.speed.compare_speed:
+        _compare_speed(round_, source, state)
     prune_store(prepared.target, context.request)
     return prepared
 
@@ -105,10 +111,9 @@ def _run_jobs(round_: Round, state: RunState) -> None:
             state.split_last_step("compile", round_.runner.tally.seconds)
 
 
-def _examine_failures(round_: Round, resolution: Resolution, state: RunState) -> None:
+def _examine_failures(round_: Round, source: BaselineSource, state: RunState) -> None:
     """Run what failed again, and then on the baseline. Tests that skipped themselves run there too."""
     policy = round_.context.request.policy
-    source = BaselineSource(round_.context, state.candidate, resolution.recipe)
     doubtful = unproven.take_set_aside(round_.runs)
     if doubtful and policy.baseline != NO_BASELINE:
         with state.timed("baseline"):
@@ -130,6 +135,16 @@ def _examine_failures(round_: Round, resolution: Resolution, state: RunState) ->
             unproven.set_aside(job_run)
 
 
+def _compare_speed(round_: Round, source: BaselineSource, state: RunState) -> None:
+    round_.save()
+    with state.timed("speed"):
+        obstacle = compare_speed(round_.runs, round_.runner, source, on_baseline=state.note_baseline)
+    if obstacle and round_.context.request.speed.is_required:
+        state.speed_obstacle = obstacle
+    elif obstacle:
+        state.warnings.append(f"Not tested: {obstacle.message}.")
+
+
 def _import_ahead(round_: Round, failed: Sequence[JobTest], source: BaselineSource, state: RunState) -> None:
     """Begin the imports that the experiments on built-in tests need, so that they run side by side."""
     policy = round_.context.request.policy
@@ -146,7 +161,7 @@ def _goes_on_to_the_emulator(context: RunContext, state: RunState) -> bool:
     """Whether this is the default run on a machine without a GPU, and nothing has ended it."""
     if context.level.on_gpu or not default_run.names_nothing(context.request):
         return False
-    return context.request.policy.disable_fail_fast or would_pass(build_report(state), standings_of(state.runs))
+    return context.request.policy.disable_fail_fast or would_pass(build_report(state), state.standings)
 
 
 def _test_smoke_on_the_emulator(

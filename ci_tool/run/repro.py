@@ -38,14 +38,24 @@ class ReproCommands:
         return shlex.join(["ci-tool", "run", *options])
 
     def for_job(
-        self, job: TestJob, test: str | None, *, level: LevelName, arch: str | None, needs_baseline: bool = False
+        self,
+        job: TestJob,
+        test: str | None,
+        *,
+        level: LevelName,
+        arch: str | None,
+        needs_baseline: bool = False,
+        needs_timing: bool = False,
     ) -> str:
         """Return the command that runs one test of a job, or with None all of it, where it failed."""
         # A script gets this far only once its earlier failures are let through.
         follows_other_failures = bool(job.left_out or job.forgiven_steps)
-        options = self._options(level, arch, needs_baseline=needs_baseline or follows_other_failures)
+        options = self._options(level, arch, needs_baseline=needs_baseline or needs_timing or follows_other_failures)
         if follows_other_failures:
             options += self._options_that_let_failures_through()
+        if needs_timing:
+            threshold = self.request.speed.speed_threshold
+            options += ["--compare-speed", *_option("--speed-threshold", threshold and f"{threshold:g}")]
 
         if job.accepts_needs_gpu and not level_named(level).computes:  # or it would not pass once it is mended
             options.append("--accept-needs-gpu")

@@ -80,6 +80,17 @@ class Policy:
 
 
 @dataclass(frozen=True)
+class SpeedOptions:
+    """Whether the candidate is timed against the baseline."""
+
+    compare_speed: bool = False
+    speed_threshold: float | None = None  # in percent. With None, the level decides
+    # A run that can compare nothing is an error. That is not so if only a stage asked, since a workflow also has to
+    # serve the wheels that have no baseline.
+    is_required: bool = True
+
+
+@dataclass(frozen=True)
 class ShardOptions:
     """What a workflow's stage adds to a run of one of its shards."""
 
@@ -107,6 +118,7 @@ class RunRequest:
     kernels: KernelOptions = KernelOptions()
     config: ConfigOptions = ConfigOptions()
     policy: Policy = Policy()
+    speed: SpeedOptions = SpeedOptions()
     shard: ShardOptions | None = None
 
     def at_level(self, level: LevelName) -> "RunRequest":

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from ci_tool.base.errors import CannotTest
 from ci_tool.base.levels import LevelName
 from ci_tool.envs.resolution import WheelFacts
 from ci_tool.report.model import Failure, KernelCounts, Report, StepTime, WheelInfo, combine_waiver_uses
@@ -20,6 +21,7 @@ from ci_tool.run.prepare import ImportFacts
 from ci_tool.run.repro import ReproCommands
 from ci_tool.run.request import RunRequest
 from ci_tool.run.rounds import Round
+from ci_tool.run.verdict import JobStanding, standings_of
 
 
 @dataclass
@@ -37,6 +39,7 @@ class RunState:
     kernels: KernelCounts | None = None
     baseline: BaselineFacts | None = None  # the wheel that a failure was compared with
     failed_start: FailedStart | None = None  # set if the wheel could not be installed or imported
+    speed_obstacle: CannotTest | None = None  # why --compare-speed could compare nothing
     steps: list[StepTime] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -74,6 +77,11 @@ class RunState:
     def candidate(self) -> WheelAndPackages:
         """The wheel under test, as far as it is known."""
         return WheelAndPackages.of(self.wheel.wheel, self.imported)
+
+    @property
+    def standings(self) -> list[JobStanding]:
+        """What the verdict depends on, beyond the failures in the report."""
+        return [*standings_of(self.runs), JobStanding(self.speed_obstacle)]
 
     @property
     def runs(self) -> list[JobRun]:

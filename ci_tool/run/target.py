@@ -42,6 +42,7 @@ _NOT_INHERITED = (
     EnvVar.BUILDER,
     EnvVar.BYTECODE_TRAP,
     EnvVar.CALLS,
+    EnvVar.COMPARE_SPEED,
     EnvVar.EMULATOR,
     EnvVar.GPU_PART,
     EnvVar.INSIDE_A_STEP,
@@ -71,6 +72,8 @@ class Target:
     emulator: Path | None = None  # the folder of the emulator's native library
     prebuilt: tuple[Path, ...] = ()  # the folders with upstream's kernel packages
     calls_file: Path | None = None  # where the agent is to note what each test calls
+    compares_speed: bool = False
+    hash_seed: str = _HASH_SEED
     forks: ForkClient = field(default_factory=ForkClient)  # starts pytest from the probe's imports, where it can
 
     def new_event_folder(self) -> EventFolder:
@@ -88,7 +91,7 @@ class Target:
             env["LD_LIBRARY_PATH"] = ":".join(str(folder) for folder in folders if folder)
         # CUDA would number unlike cards by their speed, and the report numbers them as nvidia-smi does.
         env.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
-        env.setdefault("PYTHONHASHSEED", _HASH_SEED)
+        env.setdefault("PYTHONHASHSEED", self.hash_seed)
         return env
 
     def confirm_import(self, file: str | None, importer: str) -> None:
@@ -134,6 +137,8 @@ class Target:
             env[EnvVar.BUILDER] = self.builder.to_json()
         if self.calls_file:
             env[EnvVar.CALLS] = str(self.calls_file)
+        if self.compares_speed:
+            env[EnvVar.COMPARE_SPEED] = "1"
         if self.emulator:
             env[EnvVar.EMULATOR] = str(self.emulator)
         if self.triton_fault:

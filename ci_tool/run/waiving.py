@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from ci_tool.base.categories import SLOWDOWN
 from ci_tool.base.levels import Level
 from ci_tool.config.waivers import Waiver, WaiverScope
-from ci_tool.report.model import WaiverUse
+from ci_tool.report.model import WaiverUse, rule_out_a_slowdown
 from ci_tool.run.execution.results import JobRun, Result
 from ci_tool.triage.finding import Finding
 from ci_tool.triage.rules.loading import Rules
@@ -72,7 +73,11 @@ class WaiverSet:
         if not named:
             return "idle"
         outcomes = {entry.result.outcome for entry in named} - {"skipped"}
-        could_have_shown = self.level.covers(self.rules.level_needed(waiver.category))
-        if outcomes == {"passed"} and could_have_shown:
+        if outcomes == {"passed"} and self._could_have_shown(waiver, named):
             return "unneeded"
         return "unproven"
+
+    def _could_have_shown(self, waiver: Waiver, named: Sequence[NamedResult]) -> bool:
+        if waiver.category == SLOWDOWN:
+            return rule_out_a_slowdown(measurement for entry in named for measurement in entry.result.measurements)
+        return self.level.covers(self.rules.level_needed(waiver.category))

@@ -41,6 +41,11 @@ def lists_modules() -> bool:
     return IS_PRESENT and suite_api.lists_modules()
 
 
+def compares_speed() -> bool:
+    """Return whether the run times workloads, as `--compare-speed` does."""
+    return IS_PRESENT and suite_api.compares_speed()
+
+
 def compiling_dsl_kernels() -> contextlib.AbstractContextManager[None]:
     """Return a context in which CuTe DSL compiles its kernels for an imitated device, as for a real one."""
     if is_on_a_gpu():

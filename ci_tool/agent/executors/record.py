@@ -14,6 +14,7 @@ from ..frames import module_of, package_of
 from ..hooks.imports import Callback
 from ..needs_gpu import reads
 from ..needs_gpu.errors import UncomputedResult
+from ..timing.stopwatch import stopwatch
 from . import own_builds, queries, without_gpu
 from .launches import NativeFunction, python_function_of, triton_function
 
@@ -95,9 +96,10 @@ def _skip_cubin_callbacks(cubin_loader: Any) -> None:
 def _record_triton_launches(kernel_class: Any) -> None:
     @functools.wraps(kernel_class.run)
     def run(kernel: Any, *args: Any, **kwargs: Any) -> Any:
-        function = triton_function(kernel, kwargs)
-        _mark_triton_outputs(kernel, args, kwargs)  # even for a kernel that is not counted, such as the test's own
-        return _record_call(function, arguments=())
+        with stopwatch.paused:
+            function = triton_function(kernel, kwargs)
+            _mark_triton_outputs(kernel, args, kwargs)  # even for a kernel that is not counted, such as the test's own
+            return _record_call(function, arguments=())
 
     kernel_class.run = run
 

@@ -13,6 +13,7 @@ from ..build.calls import CallChecker, list_other_kernel
 from ..hooks import exits
 from ..hooks.imports import Callback
 from ..settings import AT_START
+from ..timing.stopwatch import stopwatch
 from .launches import NativeFunction, module_function
 
 CallHandler = Callable[[NativeFunction, object], Any]
@@ -64,14 +65,16 @@ class UnbuiltModule:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        function = module_function(self._name, name)
-        if self._checker:
-            self._checker.note_lookup(name, caller=sys._getframe(1))
+        with stopwatch.paused:
+            function = module_function(self._name, name)
+            if self._checker:
+                self._checker.note_lookup(name, caller=sys._getframe(1))
 
         def call(*args: Any, **kwargs: Any) -> Any:
-            if self._checker and not kwargs:
-                self._checker.check_call(name, argument_count=len(args))
-            return self._handle_call(function, (args, kwargs))
+            with stopwatch.paused:
+                if self._checker and not kwargs:
+                    self._checker.check_call(name, argument_count=len(args))
+                return self._handle_call(function, (args, kwargs))
 
         return call
 
@@ -81,7 +84,8 @@ class UnbuiltModule:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Some specs load a single kernel in place of a module."""
-        return self._handle_call(NativeFunction(self._name, is_launch=True), (args, kwargs))
+        with stopwatch.paused:
+            return self._handle_call(NativeFunction(self._name, is_launch=True), (args, kwargs))
 
 
 def _replace_cute_dsl(cute: Any, handle_call: CallHandler) -> None:

@@ -16,7 +16,8 @@ from torch.overrides import TorchFunctionMode
 from .. import uncomputed_reads
 from ..needs_gpu import reads
 from ..needs_gpu.errors import NeedsGpu
-from . import autocasting, custom_ops, generators, integers, operations, tensors
+from ..timing.stopwatch import stopwatch
+from . import autocasting, custom_ops, generators, integers, operations, tensors, timed_calls
 from .tensors import ON_DEVICE, UNCOMPUTED, among, has_mark
 
 _DESCRIPTIONS = frozenset({"get_device", "is_shared", "__repr__"})  # methods whose answers depend on the device
@@ -41,29 +42,40 @@ class _FakeDeviceMode(TorchFunctionMode):
     """torch calls this in place of each of its functions, and switches it off until it returns."""
 
     def __torch_function__(self, func: Any, types: object, args: Any = (), kwargs: Any = None) -> Any:
-        name = getattr(func, "__name__", "")
-        if name == "__get__":
-            return tensors.get_attribute(func, args[0])
-        kwargs = dict(kwargs or {})
-        if name == "_parse_to":  # how a module reads the arguments of `to`
-            return func(*args, **kwargs)
-        if func is torch.device:
-            return _make_device(args, kwargs)
-        if name in _DESCRIPTIONS and has_mark(args[0], ON_DEVICE):
-            return _describe(func, name, args)
-        if name == "type" and len(args) == 1 and not kwargs and has_mark(args[0], ON_DEVICE):
-            return func(*args).replace("torch.", "torch.cuda.")
-        if name == "pin_memory":
-            return _pin(args[0])
-        if name == "is_pinned":
-            return tensors.is_in_pinned_memory(args[0])
-        if name in ("data_ptr", "__dlpack__"):
-            tensors.mark_exported(args[0])
-        if name == "record_stream":
-            return None
-        if name == "cuda":
-            return _move_to_device(args, kwargs)
-        return _call(func, name, list(args), kwargs)
+        if not stopwatch.is_running:
+            return _intercept(func, args, kwargs, is_timed=False)
+        stopwatch.stop(timed_calls.interception_seconds)
+        try:
+            return _intercept(func, args, kwargs, is_timed=True)
+        finally:
+            stopwatch.start()
+
+
+def _intercept(func: Any, args: Any, kwargs: Any, *, is_timed: bool) -> Any:
+    """Do what a function of torch would do on a machine with a GPU."""
+    name = getattr(func, "__name__", "")
+    if name == "__get__":
+        return tensors.get_attribute(func, args[0])
+    kwargs = dict(kwargs or {})
+    if name == "_parse_to":  # how a module reads the arguments of `to`
+        return func(*args, **kwargs)
+    if func is torch.device:
+        return _make_device(args, kwargs)
+    if name in _DESCRIPTIONS and has_mark(args[0], ON_DEVICE):
+        return _describe(func, name, args)
+    if name == "type" and len(args) == 1 and not kwargs and has_mark(args[0], ON_DEVICE):
+        return func(*args).replace("torch.", "torch.cuda.")
+    if name == "pin_memory":
+        return _pin(args[0])
+    if name == "is_pinned":
+        return tensors.is_in_pinned_memory(args[0])
+    if name in ("data_ptr", "__dlpack__"):
+        tensors.mark_exported(args[0])
+    if name == "record_stream":
+        return None
+    if name == "cuda":
+        return _move_to_device(args, kwargs, is_timed=is_timed)
+    return _call(func, name, list(args), kwargs, is_timed=is_timed)
 
 
 def _make_device(args: Any, kwargs: dict[str, Any]) -> torch.device:
@@ -87,21 +99,24 @@ def _pin(tensor: torch.Tensor) -> torch.Tensor:
     return _call(torch.clone, "clone", [tensor], {"pin_memory": True})
 
 
-def _move_to_device(args: Any, kwargs: dict[str, Any]) -> torch.Tensor:
+def _move_to_device(args: Any, kwargs: dict[str, Any], *, is_timed: bool) -> torch.Tensor:
     """Do `tensor.cuda(...)` as `tensor.to(...)`."""
     if len(args) > 1:
         device = args[1]
     else:
         device = kwargs.pop("device", None)
-    return _call(torch.Tensor.to, "to", [args[0], device or tensors.DEVICE], kwargs)
+    return _call(torch.Tensor.to, "to", [args[0], device or tensors.DEVICE], kwargs, is_timed=is_timed)
 
 
-def _call(func: Any, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
+def _call(func: Any, name: str, args: list[Any], kwargs: dict[str, Any], *, is_timed: bool = False) -> Any:
     """Run an ordinary function of torch on the CPU, and mark what it makes or changes. The arguments are edited."""
     pin_memory = kwargs.pop("pin_memory", None)
     inputs = list(among((args, kwargs)))
     to_device = tensors.redirect_to_cpu(func, name, args, kwargs)
-    if not to_device and not pin_memory and not any(map(tensors.has_any_mark, inputs)):  # as for a CPU reference
+    is_the_hosts_work = not to_device and not pin_memory and not any(map(tensors.has_any_mark, inputs))
+    if is_timed:
+        func = timed_calls.counted(func, is_the_hosts_work=is_the_hosts_work)
+    if is_the_hosts_work:  # as for a CPU reference
         return func(*args, **kwargs)
 
     if to_device is None:
@@ -129,10 +144,7 @@ def _call(func: Any, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
             raise NeedsGpu(f"torch cannot do this {name} on the CPU: {first_sentence}") from error
         raise
 
-    if uncomputed and _is_a_read(name, args):
-        uncomputed_reads.note_read(name, tuple(uncomputed[0].shape))
-    elif has_unknown_shape and name != "__setitem__":
-        uncomputed_reads.note_read(name, shape=())
+    _note_any_read(name, args, uncomputed, has_unknown_shape=has_unknown_shape)
     if name in ("__getitem__", "select", "narrow") and uncomputed and _is_an_unknown_view(result, name, args, kwargs):
         result = tensors.copy_of_unknown_view(result)
     if pin_memory:
@@ -149,6 +161,14 @@ def _call(func: Any, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
     ):  # a capture only records its work
         tensors.mark_uncomputed(new + changed)
     return result
+
+
+def _note_any_read(name: str, args: list[Any], uncomputed: list[torch.Tensor], *, has_unknown_shape: bool) -> None:
+    """Note that the host has learned something from uncomputed values, if this call tells it any."""
+    if uncomputed and _is_a_read(name, args):
+        uncomputed_reads.note_read(name, tuple(uncomputed[0].shape))
+    elif has_unknown_shape and name != "__setitem__":
+        uncomputed_reads.note_read(name, shape=())
 
 
 def _is_an_unknown_view(result: torch.Tensor, name: str, args: list[Any], kwargs: dict[str, Any]) -> bool:

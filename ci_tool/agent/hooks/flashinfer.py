@@ -9,6 +9,7 @@ from typing import Any
 from .. import events, protocol
 from ..executors.interface import Executor
 from ..failures import PLANNED_DTYPES, format_traceback
+from ..timing.stopwatch import stopwatch
 
 _WRAPPERS = (
     "BatchDecodeWithPagedKVCacheWrapper",
@@ -35,7 +36,8 @@ def attach_to_jit(jit_core: Any, executor: Executor) -> None:
     original = spec_class.build_and_load
 
     def build_and_load(spec: Any, *args: Any, **kwargs: Any) -> Any:
-        return executor.load(spec, functools.partial(original, spec, *args, **kwargs))
+        with stopwatch.paused:
+            return executor.load(spec, functools.partial(original, spec, *args, **kwargs))
 
     spec_class.build_and_load = build_and_load
     is_attached = True

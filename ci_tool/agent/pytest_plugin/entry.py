@@ -18,6 +18,7 @@ from .. import events, frames, process_role, protocol
 from ..hooks import exits
 from ..protocol import EnvVar, Execution
 from ..settings import AT_START, EXECUTION
+from ..timing.plugin import IS_TIMING, Workloads
 from .classifier import Classifier
 from .cuda_context import ContextGuard
 from .kernel_witness import KernelWitness
@@ -51,6 +52,7 @@ def pytest_configure(config: pytest.Config) -> None:
     """Register those parts of the plugin that this pytest needs."""
     config.pluginmanager.register(Classifier())
     config.pluginmanager.register(KernelWitness())
+    config.pluginmanager.register(Workloads(config))
     if EnvVar.CALLS in AT_START:
         from ..coverage.plugin import CallRecorder
 
@@ -72,6 +74,8 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_cmdline_main(config: pytest.Config) -> Generator[None, Any, None]:
     """Report pytest's exit status, which a script may hide."""
     is_outermost = _is_outermost()
+    if IS_TIMING and hasattr(config.option, "numprocesses"):  # xdist's workers would disturb each other
+        config.option.numprocesses = 0
     outcome = yield
     if not is_outermost or outcome.excinfo:
         return

@@ -12,7 +12,7 @@ from ci_tool.run.jobs import TestJob
 from ci_tool.run.test_id import PytestId, TestFile, TestId, TestItem
 
 # The tests can read this in CI_TOOL_ATTEMPT. A rehearsal runs at the host level, to learn which modules to build.
-Purpose = Literal["test", "retry", "rerun", "baseline", "rehearsal"]
+Purpose = Literal["test", "retry", "rerun", "baseline", "rehearsal", "timing"]
 
 _TIME_FOR_EXPERIMENTS = 600  # seconds past a shard's time limit
 

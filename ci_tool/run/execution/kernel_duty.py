@@ -1,6 +1,6 @@
 """Checks that a job which would pass has used the kernels of the FlashInfer under test."""
 
-from ci_tool.config.waivers import NO_KERNEL
+from ci_tool.base.categories import NO_KERNEL
 from ci_tool.run.execution.results import Fault, JobRun, Result
 from ci_tool.run.test_id import KERNEL_DUTY
 from ci_tool.run.waiving import IsWaived

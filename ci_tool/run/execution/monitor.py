@@ -15,6 +15,7 @@ from ci_tool.run.execution.event_folder import EventFolder
 from ci_tool.run.execution.exits import ProcessExits
 from ci_tool.run.execution.incidents import Incident, IncidentLog
 from ci_tool.run.execution.pytests import PytestEnd, PytestRuns
+from ci_tool.run.execution.results import Measured
 from ci_tool.run.execution.time_limits import TimeLimits
 from ci_tool.run.execution.uninstrumented import UninstrumentedProcesses
 from ci_tool.run.jobs import TestJob
@@ -68,6 +69,8 @@ class AgentActivity:
     launched_in_a_child: set[TestId] = field(default_factory=set)  # the tests whose children launched a kernel
     building: list[str] = field(default_factory=list)  # those that are being built now, the latest last
     leftovers: dict[TestId, str] = field(default_factory=dict)  # a file of an earlier attempt, by who used it
+    with_workloads: set[TestId] = field(default_factory=set)  # the tests that have something to time
+    measured: dict[Measured, float] = field(default_factory=dict)
     # The latest tracebacks of the attention wrappers' `run`. A server may have caught and logged them.
     wrapper_errors: deque[str] = field(default_factory=lambda: deque(maxlen=_MOST_WRAPPER_ERRORS))
 
@@ -182,6 +185,11 @@ class ProcessMonitor:
                 self.limits.note_progress()
             case "context-broken":
                 self.tests.is_context_broken = True
+            case "workload-found":
+                self.activity.with_workloads.add(parse_origin(event["test"]))
+            case "workload-measured":
+                measured = Measured(parse_origin(event["test"]), event["name"], event["quantity"])
+                self.activity.measured[measured] = event["value"]
             case "pytest-ended":
                 self.pytests.ends.append(PytestEnd.from_event(event))
 

@@ -171,7 +171,8 @@ class _RunningCommand:
 
     def _run_without_a_bar(self) -> int | None:
         progress = self._runner.progress
-        progress.say(self._attempt.purpose, self._subject())
+        if self._attempt.purpose != "timing":  # which has one line for several processes
+            progress.say(self._attempt.purpose, self._subject())
         try:
             return self._stream(self._keep_going, echo=progress.echo if self._attempt.is_first else None)
         except OSError as error:
@@ -220,6 +221,8 @@ class _RunningCommand:
             run.collection = hashlib.sha256("\n".join(lines).encode(errors="replace")).hexdigest()[:16]
         run.steps = monitor.exits.step_count
         run.leftovers |= monitor.activity.leftovers
+        run.with_workloads |= monitor.activity.with_workloads
+        run.measured |= monitor.activity.measured
         run.may_hide_a_status |= monitor.pytests.may_hide_a_status
         run.agent_reached |= bool(monitor.activity.pids)
         run.flashinfer_imported |= bool(monitor.activity.flashinfer_files)

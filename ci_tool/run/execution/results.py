@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from ci_tool.agent.protocol import UnprovenMark
+from ci_tool.agent.protocol import Quantity, UnprovenMark
 from ci_tool.base.gate import Gate
 from ci_tool.base.involvement import involves_flashinfer
 from ci_tool.base.levels import Level
 from ci_tool.report.failure_record import FailureRecord
-from ci_tool.report.model import Outcome
+from ci_tool.report.model import Measurement, Outcome
 from ci_tool.run.attribution import Attribution
 from ci_tool.run.jobs import TestJob
 from ci_tool.run.test_id import KERNEL_DUTY, PROCESS, JobProcess, PytestId, TestFile, TestId, TestItem
@@ -34,6 +34,7 @@ class Fault:
     launched_kernels: bool = False  # the test had launched a kernel by then
     is_waived: bool = False
     is_a_skip: bool = False  # the test skipped itself, and does not on the baseline
+    shows_when_timed: bool = False  # only --compare-speed shows it
     attribution: Attribution = field(default_factory=Attribution)
 
     @property
@@ -99,6 +100,7 @@ class Result:
     on_baseline: Outcome | None = None
     gets_further_on_baseline: bool = False  # than the limit that it met here. See `experiments/limits.py`
     set_aside: "Result | None" = None  # the failure of an unproven case, which counts as skipped
+    measurements: list[Measurement] = field(default_factory=list)  # of its workloads
 
     def with_faults(self, faults: Iterable[Fault]) -> Self:
         """Return a copy that has failed in just these ways. It is waived only if each of them is."""
@@ -119,6 +121,14 @@ class Result:
     def blocks(self, gate: Gate) -> bool:
         """Whether any of its faults fails the run."""
         return any(fault.blocks(gate) for fault in self.faults)
+
+
+class Measured(NamedTuple):
+    """Names one quantity of one workload."""
+
+    test: TestId
+    name: str
+    quantity: Quantity
 
 
 class AbortReason(NamedTuple):
@@ -153,6 +163,8 @@ class JobRun:
     gpus: int | None = None  # how many GPUs its tests were divided among, if they were
     leftovers: dict[TestId, str] = field(default_factory=dict)  # a file of an earlier attempt, by who used it
     unproven: dict[TestId, UnprovenMark] = field(default_factory=dict)  # see `experiments/unproven.py`
+    with_workloads: set[TestId] = field(default_factory=set)  # the tests that have something to time
+    measured: dict[Measured, float] = field(default_factory=dict)  # only in an attempt for timing
 
     @property
     def missed_the_wheel(self) -> bool:

@@ -16,6 +16,7 @@ from ci_tool.report.model import Changes, WheelInfo
 from ci_tool.run.context import RunContext
 from ci_tool.run.experiments.changes import WheelAndPackages, changes_between
 from ci_tool.run.prepare import ImportFacts, Installation, begin_import, install, prepare_target, resolve
+from ci_tool.run.request import NO_BASELINE
 from ci_tool.run.target import Target
 from ci_tool.wheels.pins import pinned_spec
 
@@ -85,6 +86,15 @@ class BaselineSource:
             with contextlib.suppress(OSError):  # `prepare` will meet the same error, and explain it
                 self._installed = begin_import(self.context, self._installed)
 
+    def check_that_there_is_one(self) -> None:
+        """Raise NoBaseline if no other wheel is named or implied. `prepare` will meet any other error again."""
+        try:
+            self._check_is_another_wheel(self._resolve(on_facts=lambda _: None).wheel)
+        except NoBaseline:
+            raise
+        except (CiToolError, OSError):
+            return
+
     def prepare(self) -> Baseline | UnusableBaseline:
         """Choose, install and import the baseline, unless that has been done."""
         self._prepared = self._prepared or self._install_and_import()
@@ -134,6 +144,8 @@ class BaselineSource:
     def _wheel_options(self) -> WheelOptions:
         """Return the candidate's options with the baseline's spec, and a preference for the candidate's versions."""
         request, recipe = self.context.request, self.candidate_recipe
+        if request.policy.baseline == NO_BASELINE:
+            raise NoBaseline("the run's baseline is `none`")
         markers = recipe.interpreter.markers if recipe else {}
         spec = request.policy.baseline or default_spec(request.wheel, self.candidate.wheel, markers)
         options = dataclasses.replace(
