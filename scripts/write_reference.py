@@ -101,8 +101,10 @@ VARIABLES = [
             Variable(
                 "CI_TOOL_ATTEMPT",
                 meaning="Why the test runs: `test` at first, and `retry`, `rerun` or `baseline` in an "
-                "[experiment](blame.md). A suite may first have a `rehearsal`, to find its kernels.",
+                "[experiment](blame.md). A suite may first have a `rehearsal`, to find its kernels. "
+                "It is `timing` while [speed is compared](compare-speed.md).",
             ),
+            Variable("CI_TOOL_COMPARE_SPEED", meaning="`1` in a run that [compares speed](compare-speed.md)."),
             Variable(
                 "CI_TOOL_SHARD",
                 "CI_TOOL_SHARDS",

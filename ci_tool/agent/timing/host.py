@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import statistics
 import sys
-import time
 from collections.abc import Callable
+from time import perf_counter
 
 from ..settings import EXECUTION
 from .stopwatch import stopwatch
@@ -21,9 +21,9 @@ def seconds_for(call: Callable[[], object]) -> float:
     """Return the time of one call, which has been made once already."""
     calibrate()
     _time_a_batch(call, _WARM_UP_SECONDS)
-    deadline = time.perf_counter() + _TIMING_SECONDS
+    deadline = perf_counter() + _TIMING_SECONDS
     times: list[float] = []
-    while len(times) < _FEWEST_BATCHES or time.perf_counter() < deadline:
+    while len(times) < _FEWEST_BATCHES or perf_counter() < deadline:
         times.append(_time_a_batch(call, _BATCH_SECONDS))
     return undisturbed(times)
 
@@ -44,10 +44,10 @@ def undisturbed(times: list[float]) -> float:
 
 def _time_a_batch(call: Callable[[], object], seconds: float) -> float:
     """Repeat a call for this long, and return its mean time."""
-    deadline = time.perf_counter() + seconds
+    deadline = perf_counter() + seconds
     before = stopwatch.read()
     calls = 0
-    while not calls or time.perf_counter() < deadline:
+    while not calls or perf_counter() < deadline:
         stopwatch.start()
         try:
             call()
