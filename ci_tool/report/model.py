@@ -172,6 +172,7 @@ class Measurement(BaseModel, frozen=True):
     value: float
     baseline: float | None = None  # None if the workload did not run there
     comparison: SpeedComparison | None = None  # only of a time that has a baseline
+    baseline_version: Text | None = None  # set by a merge, whose parts may differ in it; None stands for the report's
 
     @property
     def is_a_time(self) -> bool:
@@ -293,6 +294,8 @@ class Failure(BaseModel, frozen=True):
     level: LevelName | None = None  # where it was seen; of several shards, where `repro` runs
     arch: Text | None = None
     bisection: Bisection | None = None
+    shows_when_timed: bool = False  # only --compare-speed shows it, so a pass without that says nothing about it
+    measurement: Measurement | None = None  # of a slowdown, the one that its evidence quotes
     # Each time that it happened, by test id, or under "" outside any test. They are left out of the JSON, so only the
     # run's own bisection can use them.
     records: dict[str, list[FailureRecord]] = Field(default_factory=dict, exclude=True)
@@ -436,6 +439,12 @@ class Report(BaseModel, frozen=True):
     def level_of(self, job: StageInfo) -> Level:
         """Return the level at which a job ran, which is the report's unless the job names one."""
         return level_named(job.level or self.level)
+
+    def baseline_of(self, measurement: Measurement) -> str:
+        """Return the version of the wheel that a measurement was compared with."""
+        if measurement.baseline_version:
+            return measurement.baseline_version
+        return self.baseline.version if self.baseline else "the baseline"
 
     def sanitised(self) -> Self:
         """Return a copy that is masked anew, since a secret may have become known after its text was added."""

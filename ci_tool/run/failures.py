@@ -120,6 +120,8 @@ def _failure(group: Sequence[_FailedTest], commands: ReproCommands, level: Level
         stages=list(dict.fromkeys(failed.run.job.name for failed in group)),
         level=level.name,
         arch=first.run.arch,
+        shows_when_timed=all(failed.fault.shows_when_timed for failed in group),
+        measurement=fault.measurement,
         records=dict(records),
     )
 

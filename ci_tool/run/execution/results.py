@@ -35,6 +35,7 @@ class Fault:
     is_waived: bool = False
     is_a_skip: bool = False  # the test skipped itself, and does not on the baseline
     shows_when_timed: bool = False  # only --compare-speed shows it
+    measurement: Measurement | None = None  # of a slowdown
     attribution: Attribution = field(default_factory=Attribution)
 
     @property

@@ -46,7 +46,7 @@ def of_a_slowdown(
     if is_caused_by_packages:
         attribution = replace(attribution, owner="environment", advice=baseline.packages_advice)
         attribution = attribution.with_note("The baseline is as slow once it is given the candidate's packages.")
-    return Fault(finding, attribution=attribution, launched_kernels=True)
+    return Fault(finding, attribution=attribution, launched_kernels=True, measurement=measurement)
 
 
 def of_a_failed_turn(turn: Turn) -> list[Fault]:

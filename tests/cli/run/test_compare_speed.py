@@ -26,6 +26,8 @@ def test_a_slower_workload_alone_fails_the_wheel(compare):
     plan = timed["measurements"][0]
     assert (plan["unit"], round(plan["value"], 2), round(plan["baseline"], 2)) == ("seconds", 1.25, 1)
     assert untimed["measurements"] == []
+    [failure] = result.report["failures"]
+    assert (failure["measurement"], failure["shows_when_timed"]) == (plan, True)
     assert result.report["baseline"]["version"] == "0.6.0"
 
 
