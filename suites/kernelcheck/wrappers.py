@@ -20,7 +20,7 @@ from .paged import Batch, Geometry, Pages, token_slots
 
 WINDOW = 32
 SOFT_CAP = 4.0  # low enough to bend logits of deviation 2
-_WORKSPACE_BYTES = 256 << 20
+WORKSPACE_BYTES = 256 << 20
 _COUNTER_BYTES = 8 << 20
 
 
@@ -160,7 +160,7 @@ def cleared_workspace() -> torch.Tensor:
 
 @functools.cache
 def _workspace(device: int) -> torch.Tensor:
-    return torch.zeros(_WORKSPACE_BYTES, dtype=torch.uint8, device=f"cuda:{device}")
+    return torch.zeros(WORKSPACE_BYTES, dtype=torch.uint8, device=f"cuda:{device}")
 
 
 def run(wrapper: Any, batch: Batch, **options: Any) -> Any:
