@@ -20,7 +20,7 @@ from ci_tool.base.levels import LevelName
 from ci_tool.history.migration import CauseTrace
 from ci_tool.history.places import TestPlace, TestsByPlace
 from ci_tool.history.results import ResultsByPlace
-from ci_tool.history.stand_ins import file_of, function_of, whole_stage
+from ci_tool.history.stand_ins import file_of, function_of, needs_timing, whole_stage
 from ci_tool.history.wheel_order import Channel, wheel_age
 from ci_tool.report.model import Bisection, level_named
 
@@ -111,6 +111,9 @@ class IssueState(BaseModel):
     bisection: Bisection | None = None  # kept, so that the first bad wheel is looked for only once
     sightings: list[FailingPlace] = []
     latest: list[RunStamp] = []  # the last run of each channel and workflow that changed the issue
+    # Of a slowdown: the version that it was first seen against, and the others against which a workload has passed.
+    baseline: str | None = None
+    other_baselines: list[str] = []
 
     @classmethod
     def from_body(cls, body: str) -> Self | None:
@@ -155,6 +158,11 @@ class IssueState(BaseModel):
                 remaining.append(sighting.model_copy(update={"tests": sorted(tests)}))
         return remaining
 
+    def record_baselines(self, results: ResultsByPlace, run: RunStamp) -> None:
+        """Note the baselines against which this run passes a slowdown, if they may have it themselves."""
+        failed = {row.place: row.not_yet_passed for row in self.sightings if row.channel == run.channel}
+        self.other_baselines = sorted({*self.other_baselines, *results.other_baselines(failed, self.baseline)})
+
     def record_run(self, run: RunStamp) -> None:
         """Store the run as the latest of its series."""
         self.latest = [known for known in self.latest if not run.is_in_series_of(known)]
@@ -194,8 +202,9 @@ class IssueState(BaseModel):
         return copy
 
 
-def _no_group(_test: str) -> None:
-    """Drop the test. A sighting that names none stands for its whole stage."""
+def _no_group(test: str) -> str | None:
+    """Drop the test, since a sighting that names none stands for its whole stage. A stage passes without timing."""
+    return file_of(test) if needs_timing(test) else None
 
 
 def _last_packed_state(body: str) -> str | None:

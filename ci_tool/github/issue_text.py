@@ -4,18 +4,27 @@ from collections.abc import Iterable, Sequence
 
 from ci_tool.base.text import shorten
 from ci_tool.github.issue_state import HIDDEN_COMMENT_START, FailingPlace, IssueState
-from ci_tool.report import markdown, summary
+from ci_tool.history.stand_ins import function_of
+from ci_tool.report import markdown, speed, summary
 from ci_tool.report.level_summary import caveat
 from ci_tool.report.markdown import as_text
 from ci_tool.report.markdown_limits import fit
 from ci_tool.report.model import Failure, Report
 
 _FOOTER = "Each run rewrites this text. The issue closes when the tests pass in every place that is listed."
+_FOOTER_OF_A_SLOWDOWN = (
+    "Each run rewrites this text. The issue closes when the workload is timed in every place that is listed, and is "
+    'within the threshold or faster. A pass without timing does not close it, and neither does "could not tell".'
+)
 
 
 def title(failure: Failure) -> str:
     """Return the title for a new issue. Later runs leave it as it is."""
     text = f"FlashInfer {failure.category}: {shorten(failure.evidence, 120)}"
+    if failure.measurement and failure.tests:
+        # Its evidence has figures, which differ from night to night.
+        workload = speed.workload_name(failure.measurement.name, function_of(failure.tests[0]))
+        text = f"FlashInfer {failure.category}: {failure.measurement.quantity} of {workload}"
     if failure.site:
         text += f" ({shorten(failure.site, 80)})"
     # A zero-width space keeps text from a log from mentioning anyone.
@@ -43,8 +52,19 @@ def body(state: IssueState, failures: Iterable[Failure], *, report: Report, run_
         # Only the first night bisects. The bug report is a file of the run's, which the issue's readers do not have.
         shown = failure.model_copy(update={"bisection": failure.bisection or state.bisection, "bug_report": None})
         blocks += markdown.cause_blocks(shown, depth=3)
-    blocks.append(_FOOTER)
+        blocks.append(markdown.slowdown_table(failure, report))
+    blocks.append(_FOOTER_OF_A_SLOWDOWN if state.baseline else _FOOTER)
     return fit(blocks, state.hidden_comment())
+
+
+def closing_comment(state: IssueState, reference: str) -> str:
+    """Say why an issue is closed. `reference` is from `run_reference`."""
+    if not state.baseline:
+        return f"Its tests pass with {reference}"
+    if not state.other_baselines:
+        return f"Against {as_text(state.baseline)}, its workload is within the threshold or faster with {reference}"
+    doubt = as_text(speed.doubt_about_a_fix(state.baseline, state.other_baselines))
+    return f"Against a new baseline, its workload is within the threshold or faster with {reference}\n\n{doubt}"
 
 
 def body_with_new_state(old_body: str, old_sightings: Sequence[FailingPlace], state: IssueState) -> str:

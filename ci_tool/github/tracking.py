@@ -197,6 +197,9 @@ class _IssueWriter:
             # The cause is back after a fix, so the old places and the old first bad wheel no longer apply.
             state.sightings = []
             state.bisection = None
+            state.baseline = None
+            state.other_baselines = []
+        state.record_baselines(self._results, self._run)
         state.sightings = state.still_failing(self._results, self._run)
         self._record(state, tracked.occurrences)
         self._repository.edit_issue(issue.number, self._body(state, tracked.occurrences))
@@ -214,13 +217,14 @@ class _IssueWriter:
         remaining = state.still_failing(self._results, self._run)
         if remaining == old_sightings:
             return None
+        state.record_baselines(self._results, self._run)
         if remaining:  # an issue that is about to be closed keeps its last table
             state.sightings = remaining
         state.record_run(self._run)
         self._repository.edit_issue(issue.number, issue_text.body_with_new_state(issue.body, old_sightings, state))
         if remaining:
             return f"Updated {issue.url}"
-        self._repository.create_comment(issue.number, f"Its tests pass with {self._run_reference}")
+        self._repository.create_comment(issue.number, issue_text.closing_comment(state, self._run_reference))
         self._repository.close_issue(issue.number)
         return f"Closed {issue.url}"
 
@@ -231,6 +235,8 @@ class _IssueWriter:
             state.record_failed_tests(tests, self._run, self._report.started.date())
             if failure.cause not in (state.cause, *state.heirs):
                 state.heirs.append(failure.cause)
+            if failure.measurement and not state.baseline:
+                state.baseline = self._report.baseline_of(failure.measurement)
             if failure.bisection:
                 # The steps of the search would only take up room.
                 state.bisection = failure.bisection.model_copy(update={"steps": []})

@@ -12,6 +12,7 @@ from ci_tool.history.flaky import flaky_tests
 from ci_tool.history.loading import load_runs
 from ci_tool.history.model import History, NightRange
 from ci_tool.history.pin import choose_pin
+from ci_tool.history.speed import follow_workloads
 
 _DAY = datetime.timedelta(days=1)
 _MOST_FILES_IN_AN_ERROR = 10
@@ -36,6 +37,7 @@ def build_history(folders: Sequence[Path]) -> History:
         passed_over=choice.rejected,
         causes=followed.causes,
         flaky=flaky_tests(runs),
+        speed=follow_workloads(run.ratios for run in runs),
         missing=_gaps_between(nights),
         runs=[run.info for run in runs],
         skipped=loaded.skipped,

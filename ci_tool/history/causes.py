@@ -121,7 +121,7 @@ class _ChannelRuns:
         ever_failed = {test for run in self._runs for tests in run.results.failed.values() for test in tests}
         passes: dict[TestPlace, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
         for position, run in enumerate(self._runs):
-            for place, tests in run.results.passed.items():
+            for place, tests in (*run.results.passed.items(), *run.results.passed_timed.items()):
                 for test in tests & ever_failed:
                     passes[place][test].append(position)
         return passes

@@ -6,7 +6,7 @@ import datetime
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ci_tool.base.errors import CannotTest
@@ -14,6 +14,7 @@ from ci_tool.history.migration import CauseTrace, Successors, divide_tests, link
 from ci_tool.history.model import RunInfo
 from ci_tool.history.places import TestsByPlace
 from ci_tool.history.results import ResultsByPlace, results_in
+from ci_tool.history.speed import Ratios, Workload
 from ci_tool.history.stand_ins import is_a_test
 from ci_tool.history.wheel_order import NO_DATE, Channel, WheelAge, wheel_age
 from ci_tool.report.level_summary import verdict_levels
@@ -22,8 +23,17 @@ from ci_tool.report.model import Failure, Report, WheelInfo, level_named
 _DATE = re.compile(r"(?<!\d)\d{4}-\d\d-\d\d(?!\d)")  # 2026-12-01, with no further digit on either side
 _NIGHTLY_SPEC = re.compile(r"^nightly|\.dev\d{8}", re.IGNORECASE)  # the word, or a nightly's version
 
-# Maps each set of test ids to itself. Most nights pass the same tests, so their digests can share one copy.
-SharedSets = dict[frozenset[str], frozenset[str]]
+
+@dataclass(frozen=True)
+class SharedValues:
+    """Maps each value to itself. Most nights pass the same tests, so their digests can share one copy."""
+
+    sets: dict[frozenset[str], frozenset[str]] = field(default_factory=dict)
+    workloads: dict[Workload, Workload] = field(default_factory=dict)
+
+    def sets_of(self, by_place: TestsByPlace) -> TestsByPlace:
+        """Return the same tests, in the shared copies of their sets."""
+        return {place: self.sets.setdefault(tests, tests) for place, tests in by_place.items()}
 
 
 @dataclass(frozen=True)
@@ -34,6 +44,7 @@ class FailureDigest:
     failure: Failure  # without its tests and its stack
     tests: TestsByPlace  # those that have to pass before it is over
     trace: CauseTrace  # for linking its id with those of another cause scheme
+    baseline: str | None  # of a slowdown, the version that it was seen against
 
     @property
     def is_infrastructure(self) -> bool:
@@ -60,20 +71,22 @@ class RunDigest:
     cause_scheme: int
     failures: list[FailureDigest]
     results: ResultsByPlace
+    ratios: Ratios
 
     def has_older_wheel_than(self, other: "RunDigest") -> bool:
         """Compare two runs of one channel. A run that never got a wheel is not the older one."""
         return self.wheel is not None and self.age < other.age
 
 
-def digest_report(report: Report, path: Path, shared_sets: SharedSets) -> RunDigest:
+def digest_report(report: Report, path: Path, shared: SharedValues) -> RunDigest:
     """Return the digest of the report that was read from `path`. Raises `CannotTest` if it has no date."""
     started = _start_time(report, path)
     results = results_in(report)
-    passed = {place: shared_sets.setdefault(tests, tests) for place, tests in results.passed.items()}
+    passed = shared.sets_of(results.passed)
     has_a_gpu_pass = any(place.level.on_gpu and any(map(is_a_test, tests)) for place, tests in passed.items())
+    info = _run_info(report, path, started)
     return RunDigest(
-        info=_run_info(report, path, started),
+        info=info,
         path=path.resolve(),
         started=started,
         wheel=report.candidate,
@@ -86,8 +99,9 @@ def digest_report(report: Report, path: Path, shared_sets: SharedSets) -> RunDig
         gpus=_gpus(report),
         waived=report.counts["waived"],
         cause_scheme=report.cause_scheme,
-        failures=list(map(_digest_failure, report.failures, results.by_failure)),
-        results=dataclasses.replace(results, passed=passed),
+        failures=[_digest_failure(*each, report) for each in zip(report.failures, results.by_failure, strict=True)],
+        results=dataclasses.replace(results, passed=passed, passed_timed=shared.sets_of(results.passed_timed)),
+        ratios=Ratios(report, info, shared.workloads),
     )
 
 
@@ -135,9 +149,15 @@ def _run_info(report: Report, path: Path, started: datetime.datetime) -> RunInfo
     )
 
 
-def _digest_failure(failure: Failure, tests: TestsByPlace) -> FailureDigest:
+def _digest_failure(failure: Failure, tests: TestsByPlace, report: Report) -> FailureDigest:
     brief = failure.model_copy(update={"tests": [], "stack": None})
-    return FailureDigest(cause=failure.cause, failure=brief, tests=tests, trace=trace_of(failure, tests))
+    return FailureDigest(
+        cause=failure.cause,
+        failure=brief,
+        tests=tests,
+        trace=trace_of(failure, tests),
+        baseline=report.baseline_of(failure.measurement) if failure.measurement else None,
+    )
 
 
 def _merged_folders(report: Report, path: Path) -> frozenset[Path]:

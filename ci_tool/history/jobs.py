@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from ci_tool.base.levels import LevelName
 from ci_tool.history.places import TestPlace
-from ci_tool.history.stand_ins import IMPORT, whole_stage
+from ci_tool.history.stand_ins import IMPORT, speed_of, when_timed, whole_stage
 from ci_tool.report.model import Failure, Report, TestResult, Verdict, level_named
 
 
@@ -67,7 +67,7 @@ class JobIndex:
         for job, tests in self._failed_by_job(failure.tests, named_jobs).items():
             for place in self.places_of(job):
                 if tests:
-                    by_place[place] |= tests
+                    by_place[place] |= {_name_to_pass(test, failure, place) for test in tests}
                 elif job in self._started:
                     by_place[place].add(whole_stage(place.stage))
                 else:
@@ -95,3 +95,11 @@ class JobIndex:
         if not gpu and level.on_gpu and environment and environment.gpus:
             gpu = environment.gpus[0]
         return TestPlace(level=level, arch=arch, gpu=gpu, stage=stage)
+
+
+def _name_to_pass(test: str, failure: Failure, place: TestPlace) -> str:
+    if failure.measurement:
+        return speed_of(test, failure.measurement, place.level)
+    if failure.shows_when_timed:
+        return when_timed(test)
+    return test

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ci_tool.base.errors import CannotTest
-from ci_tool.history.digest import RunDigest, SharedSets, digest_report
+from ci_tool.history.digest import RunDigest, SharedValues, digest_report
 from ci_tool.history.model import SkippedFile
 from ci_tool.report.output_files import BISECTION, SHARDS
 from ci_tool.report.reading import read_report
@@ -33,12 +33,12 @@ def load_runs(folders: Sequence[Path]) -> LoadedRuns:
     skipped: list[SkippedFile] = []
     paths = dict.fromkeys(path for folder in folders for path in _json_files(folder, skipped))
     runs: dict[Hashable, RunDigest] = {}
-    shared_sets: SharedSets = {}
+    shared = SharedValues()
     for path in paths:
         try:
             if not path.is_file():  # reading a pipe could block for ever
                 raise CannotTest("it is not a regular file", "")
-            run = digest_report(read_report(path, called="it"), path, shared_sets)
+            run = digest_report(read_report(path, called="it"), path, shared)
         except CannotTest as error:
             skipped.append(SkippedFile(file=str(path), reason=error.message))
         except OSError as error:

@@ -4,13 +4,15 @@ Its JSON form is public, and described in docs/history.md, so the names and the 
 """
 
 import datetime
+from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import BaseModel, computed_field
 
+from ci_tool.agent.protocol import Quantity
 from ci_tool.base.levels import LevelName
 from ci_tool.history.wheel_order import Channel
-from ci_tool.report.model import Comparison, Text, Verdict, WheelInfo
+from ci_tool.report.model import Comparison, SpeedResult, Text, Verdict, WheelInfo
 
 # "unproven" means that there are later runs, which neither have the cause nor show that its tests pass.
 CauseStatus = Literal["open", "unproven", "over"]
@@ -68,6 +70,10 @@ class CauseHistory(BaseModel):
     failed_runs: int
     tested_runs: int  # the runs that had it, or showed it to be over
     nights: dict[datetime.date, NightResult]  # for as long as it was followed
+    shows_when_timed: bool  # only a run with --compare-speed can end it
+    baseline: str | None  # of a slowdown, the version against which its latest episode began
+    # The other versions against which its workload has passed in that episode. They may have the slowdown themselves.
+    other_baselines: list[str]
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -91,6 +97,35 @@ class FlakyTest(BaseModel):
     def rate(self) -> float:
         """The share of those runs in which it failed."""
         return round(self.failed_runs / self.tested_runs, 4)
+
+
+@dataclass(frozen=True, slots=True)  # a year has tens of thousands, and a model would be several times as large
+class NightRatio:
+    """How a workload compared with its baseline in one run. The fields from `result` on are `SpeedComparison`'s."""
+
+    night: datetime.date
+    wheel: str | None
+    baseline: str  # the version
+    result: SpeedResult
+    ratio: float
+    low: float
+    high: float
+    threshold: float
+    smallest_change: float
+
+
+class WorkloadHistory(BaseModel):
+    """The ratios of one workload in one channel and place."""
+
+    channel: Channel
+    stage: str | None  # the workflow's stage; in a plain run, the job
+    level: LevelName | None  # None if merged runs had a job of that name in several places
+    arch: str | None
+    gpu: str | None
+    test: str
+    name: str
+    quantity: Quantity
+    nights: list[NightRatio]  # one for each run that compared it, the oldest first
 
 
 class NightRange(BaseModel):
@@ -140,6 +175,7 @@ class History(BaseModel):
     passed_over: list[RejectedWheel]
     causes: list[CauseHistory]  # the open ones first
     flaky: list[FlakyTest]  # the highest rate first
+    speed: list[WorkloadHistory]  # those that were timed last come first
     missing: list[NightRange]  # the nights between the first and the last that have no report
     runs: list[RunInfo]  # the oldest first
     skipped: list[SkippedFile]

@@ -9,7 +9,10 @@ from pathlib import Path
 
 from ci_tool.history import summary
 from ci_tool.history.model import CauseHistory, History, NightRange, RunInfo
+from ci_tool.history.speed_plots import speed_plots
+from ci_tool.report import speed
 from ci_tool.report.pages.rendering import MARKS, render_template
+from ci_tool.report.pages.speed import RESULT_STATES
 
 _TEMPLATE = Path(__file__).with_name("templates") / "history.html"
 _LONGEST_GAP_SHOWN = 14  # nights; a longer gap gets a single column
@@ -59,14 +62,17 @@ def render(history: History) -> str:
         columns_by_month=Counter(f"{column.first:%b %Y}" for column in columns),
         verdict_rows=verdict_rows,
         cause_rows=cause_rows,
+        plots=speed_plots(history),
+        result_states=RESULT_STATES,
+        speed=speed,
     )
 
 
 def _header_class(history: History) -> str:
-    """Return the CSS class of the headline, which is green only if there is a pin and every cause is over."""
+    """Return the CSS class of the headline, which is green only if there is a pin and every cause is surely over."""
     if not history.pin:
         return "error"
-    if all(cause.ended for cause in history.causes):
+    if all(cause.ended and not cause.other_baselines for cause in history.causes):
         return "pass"
     return ""
 

@@ -13,6 +13,7 @@ from pathlib import PurePosixPath
 from ci_tool.history.jobs import JobIndex
 from ci_tool.history.places import TestPlace, TestsByPlace
 from ci_tool.history.stand_ins import IMPORT, file_of, function_of, whole_stage
+from ci_tool.history.timed import timed_results_in
 from ci_tool.report.model import Report, TestResult
 
 
@@ -21,9 +22,13 @@ class ResultsByPlace:
     """What one report shows about each test, and where."""
 
     passed: TestsByPlace  # at the first try, and in every rerun
+    # The names that pass only when timed. Noise changes them from night to night, so they are kept apart from `passed`,
+    # which the nights of a history can then share.
+    passed_timed: TestsByPlace
     failed: TestsByPlace  # including the waived tests, and those that passed only at a later try
     waived: TestsByPlace
     by_failure: list[TestsByPlace]  # the tests of each of the report's failures, in their order
+    baselines: Mapping[TestPlace, frozenset[str]]  # the versions with which speed was compared
     stages: frozenset[str | None]  # including those whose shards gave no report
     has_every_stage: bool  # false for a single shard, and for a run that is Partly Tested
 
@@ -32,7 +37,7 @@ class ResultsByPlace:
 
         The caller makes sure that this run's wheel is not older than the one that failed.
         """
-        passed = self._select(self.passed, tests, failed_at)
+        passed = self._select(self.passed, tests, failed_at) | self._select(self.passed_timed, tests, failed_at)
         failed = self._select(self.failed, tests, failed_at)
         return frozenset(tests - (passed - failed))
 
@@ -40,17 +45,34 @@ class ResultsByPlace:
         """Given tests that once failed in a place, return those whose failure this run waives there."""
         return self._select(self.waived, tests, failed_at)
 
+    def other_baselines(self, failed: TestsByPlace, seen_against: str | None) -> set[str]:
+        """Return the baselines against which this run passes any of a slowdown's names, apart from its own.
+
+        Such a baseline may have the slowdown itself. `seen_against` is None for other failures, which have none.
+        """
+        if seen_against is None:
+            return set()
+        passed_at = [place for place, names in failed.items() if self.still_failing(names, place) != names]
+        versions: set[str] = set()
+        for place, compared_with in self.baselines.items():
+            if any(self._counts(place, failed_at) and place.level == failed_at.level for failed_at in passed_at):
+                versions |= compared_with
+        return versions - {seen_against}
+
     def _select(self, with_outcome: TestsByPlace, tests: Set[str], failed_at: TestPlace) -> set[str]:
         """Return those of the tests that had an outcome in any place that counts for a failure at `failed_at`."""
-        # Stages differ in more than their GPU, so another stage counts only once the one that failed is gone.
-        is_stage_gone = self.has_every_stage and failed_at.stage not in self.stages
-        any_stage_counts = is_stage_gone or failed_at.stage is None
         selected: set[str] = set()
         for place, names in with_outcome.items():
-            stage_counts = any_stage_counts or place.stage == failed_at.stage
-            if stage_counts and place.could_show(failed_at):
+            if self._counts(place, failed_at):
                 selected |= names & tests
         return selected
+
+    def _counts(self, place: TestPlace, failed_at: TestPlace) -> bool:
+        """Return whether this run's results in a place say anything about a failure at `failed_at`."""
+        # Stages differ in more than their GPU, so another stage counts only once the one that failed is gone.
+        is_stage_gone = self.has_every_stage and failed_at.stage not in self.stages
+        stage_counts = is_stage_gone or failed_at.stage in (None, place.stage)
+        return stage_counts and place.could_show(failed_at)
 
 
 def results_in(report: Report) -> ResultsByPlace:
@@ -58,14 +80,20 @@ def results_in(report: Report) -> ResultsByPlace:
     jobs = JobIndex(report)
     by_failure = [_frozen(jobs.tests_of(failure)) for failure in report.failures]
     failed = jobs.ids_by_place(test for test in report.tests if _has_failed(test))
-    for tests in by_failure:
+    waived = jobs.ids_by_place(test for test in report.tests if test.outcome == "waived")
+    timed = timed_results_in(report, jobs)
+    for tests in [*by_failure, _frozen(timed.failed)]:
         for place, names in tests.items():
             failed[place] |= names
+    for place, waived_names in timed.waived.items():
+        waived[place] |= waived_names
     return ResultsByPlace(
         passed=_frozen(_passed_names(report, jobs)),
+        passed_timed=_frozen(timed.passed),
         failed=_frozen(failed),
-        waived=_frozen(jobs.ids_by_place(test for test in report.tests if test.outcome == "waived")),
+        waived=_frozen(waived),
         by_failure=by_failure,
+        baselines=_frozen(timed.baselines),
         stages=frozenset(place.stage for places in jobs.places.values() for place in places),
         has_every_stage=not report.partial and not report.is_single_shard,
     )

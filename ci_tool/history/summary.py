@@ -4,11 +4,22 @@ import datetime
 from collections import Counter
 from pathlib import Path
 
-from ci_tool.base.text import plural, shorten
-from ci_tool.history.model import CauseHistory, History, NightAndWheel, NightRange, RecommendedPin, RunInfo
+from ci_tool.base.text import in_a_list, plural, shorten
+from ci_tool.history.model import (
+    CauseHistory,
+    History,
+    NightAndWheel,
+    NightRange,
+    NightRatio,
+    RecommendedPin,
+    RunInfo,
+    WorkloadHistory,
+)
+from ci_tool.report import speed
 from ci_tool.report.summary import FactLine
 
 _MOST_OF_A_KIND = 5
+_MOST_RATIOS = 4  # of one workload, in the terminal
 _LONGEST_REASON = 200
 _RUN_ENDINGS = {"pass": "passed", "fail": "failed", "error": "could not be tested"}
 
@@ -30,6 +41,12 @@ def facts(history: History) -> list[FactLine]:
         rows.append(FactLine(channel, f"last run on {run.night}: {describe_run(run)}"))
     statuses = Counter(cause.status for cause in history.causes)
     rows.append(FactLine("causes", ", ".join(f"{count} {status}" for status, count in statuses.items()) or "none"))
+    ended_in_doubt = [cause for cause in history.causes if cause.ended and cause.other_baselines]
+    for cause in ended_in_doubt[:_MOST_OF_A_KIND]:
+        doubt = speed.doubt_about_a_fix(cause.baseline, cause.other_baselines)
+        rows.append(FactLine("slowdown", f"{shorten(cause.evidence, _LONGEST_REASON)}. It has ended. {doubt}"))
+    if history.speed:
+        rows.append(FactLine("speed", _describe_latest_ratios(history.speed)))
     if history.missing:
         rows.append(FactLine("missing", _describe_gaps(history.missing)))
     days_without_a_report = (datetime.datetime.now(datetime.UTC).date() - history.last_night).days
@@ -39,7 +56,7 @@ def facts(history: History) -> list[FactLine]:
 
 
 def terminal_text(history: History, page: Path) -> str:
-    """Return what `ci-tool history` prints: the facts, the first causes and flaky tests, and where the page is."""
+    """Return what `ci-tool history` prints: the facts, the first causes, flaky tests and workloads, and the page."""
     rows = facts(history)
     not_over = [cause for cause in history.causes if cause.status != "over"]
     for cause in not_over[:_MOST_OF_A_KIND]:
@@ -47,6 +64,12 @@ def terminal_text(history: History, page: Path) -> str:
         rows.append(FactLine(cause.status, f"{title}: {_describe_cause(cause)}"))
     for flaky in history.flaky[:_MOST_OF_A_KIND]:
         rows.append(FactLine("flaky", f"{flaky.test} failed {flaky.failed_runs} of {flaky.tested_runs} runs"))
+    for workload in history.speed[:_MOST_OF_A_KIND]:
+        name = speed.workload_name(workload.name, workload.test, workload.stage)
+        rows.append(FactLine("workload", f"{name}: {workload.channel}, {describe_timing(workload)}"))
+        rows += [FactLine("", describe_night_ratio(ratio)) for ratio in reversed(workload.nights[-_MOST_RATIOS:])]
+    if len(history.speed) > _MOST_OF_A_KIND:
+        rows.append(FactLine("workload", f"and {len(history.speed) - _MOST_OF_A_KIND} more"))
     for skipped in history.skipped:
         rows.append(FactLine("skipped", f"{skipped.file}: {shorten(skipped.reason, _LONGEST_REASON)}"))
     rows.append(FactLine("page", str(page)))
@@ -82,13 +105,50 @@ def describe_run(run: RunInfo) -> str:
     return text
 
 
+def describe_timing(workload: WorkloadHistory) -> str:
+    """Say what a workload's ratios compare, and on which card."""
+    text = speed.describe_time(workload.quantity, workload.level)
+    if workload.gpu:
+        return f"{text} ({workload.gpu})"
+    return text
+
+
+def describe_night_ratio(ratio: NightRatio) -> str:
+    """Return, for example, "2026-12-01: slower, 1.25 times as long (1.21 to 1.29), 0.7.0 against 0.6.18"."""
+    figures = speed.describe_ratio(ratio.ratio, ratio.low, ratio.high)
+    text = f"{ratio.night}: {speed.RESULT_WORDS[ratio.result]}, {figures}, {ratio.wheel} against {ratio.baseline}"
+    if ratio.result == "could-not-tell":
+        return f"{text}; {speed.blind_spot(ratio.smallest_change)}"
+    return text
+
+
+def what_is_unproven(cause: CauseHistory) -> str:
+    """Return the end of the sentence "No run since shows that ..."."""
+    if cause.baseline:
+        return "its workload is no longer slower"
+    if cause.shows_when_timed:
+        return "its tests pass when they are timed"
+    return "its tests pass"
+
+
+def _describe_latest_ratios(workloads: list[WorkloadHistory]) -> str:
+    """Count the results of the last night on which speed was compared."""
+    night = workloads[0].nights[-1].night
+    latest = [workload.nights[-1] for workload in workloads if workload.nights[-1].night == night]
+    baselines = in_a_list(sorted({ratio.baseline for ratio in latest}))
+    results = speed.describe_results(Counter(ratio.result for ratio in latest))
+    return f"last compared on {night}, {plural(len(latest), 'workload')} with {baselines}: {results}"
+
+
 def _describe_cause(cause: CauseHistory) -> str:
     """Say since when a cause that is not over has lasted."""
     text = f"began {describe_night(cause.began)}, lasted {plural(cause.lasted_nights, 'night')}"
+    if cause.baseline:
+        text = f"{shorten(cause.evidence, _LONGEST_REASON)}; {text}"
     if cause.emulated:
         text = f"seen on the emulator, {text}"
     if cause.status == "unproven":
-        return f"{text}; last seen {cause.last_seen.night}, and no run since shows that its tests pass"
+        return f"{text}; last seen {cause.last_seen.night}, and no run since shows that {what_is_unproven(cause)}"
     return f"{text} so far"
 
 

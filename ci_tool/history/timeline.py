@@ -40,6 +40,11 @@ class CauseTimeline:
         # By version, the tests that have to pass with that very wheel before it may be pinned.
         self._not_yet_passed_with: dict[str | None, TestsByPlace] = {}
 
+        # Only for a slowdown. A baseline other than the episode's first may have it too, and would then hide it.
+        self._baseline = failures[0].baseline
+        self._other_baselines: set[str] = set()  # those against which any of its workloads has passed
+        self._baseline_by_slower_wheel: dict[str | None, str | None] = {}
+
         self.add_failed_run(first_run, failures)
 
     @property
@@ -61,6 +66,7 @@ class CauseTimeline:
         wheel = run.info.wheel
         if wheel in self._pinnable and not all(failure.is_infrastructure for failure in failures):
             self._not_yet_passed_with[wheel] = _union(self._not_yet_passed_with.get(wheel, {}), failed)
+            self._baseline_by_slower_wheel.setdefault(wheel, failures[0].baseline)
 
         if run.has_older_wheel_than(self._newest):
             if self.is_over:
@@ -69,9 +75,10 @@ class CauseTimeline:
             self.not_yet_passed = _union(self.not_yet_passed, _difference(failed, self._failed_in_episode))
         else:
             if self.is_over:
-                self._begin_episode(run)
+                self._begin_episode(run, failures[0])
             self._latest_failure = failures[0]
-            self.not_yet_passed = _union(_still_failing(self.not_yet_passed, run), failed)
+            self._strike_off_passes(run)
+            self.not_yet_passed = _union(self.not_yet_passed, failed)
             self._update_newest(run)
         self._failed_in_episode = _union(self._failed_in_episode, failed)
         self._last_seen = run
@@ -82,7 +89,7 @@ class CauseTimeline:
         self._clear_tests_for_wheel(run)
         if run.has_older_wheel_than(self._newest):
             return  # an older wheel says nothing about a fix
-        self.not_yet_passed = _still_failing(self.not_yet_passed, run)
+        self._strike_off_passes(run)
         if self.not_yet_passed:
             self._nights.setdefault(run.info.night, "unproven")
             self.note_later_run(run)
@@ -92,6 +99,8 @@ class CauseTimeline:
             self._status = "over"
         elif _still_failing(self._failed_in_episode, run):
             return  # it ended earlier, and this run did not pass all its tests, so it does not count as a test of it
+        elif not run.results.other_baselines(self._failed_in_episode, self._baseline):
+            self._other_baselines = set()  # it has now passed against its own baseline too
         self._tested_runs += 1
         self._mark_night(run, "passed")
         self._update_newest(run)
@@ -125,13 +134,22 @@ class CauseTimeline:
             failed_runs=self._failed_runs,
             tested_runs=self._tested_runs,
             nights=dict(sorted(self._nights.items())),
+            shows_when_timed=failure.shows_when_timed,
+            baseline=self._baseline,
+            other_baselines=sorted(self._other_baselines),
         )
 
-    def _begin_episode(self, run: RunDigest) -> None:
+    def _begin_episode(self, run: RunDigest, failure: FailureDigest) -> None:
         self._episodes += 1
         self._began = run
         self._ended = None
         self._failed_in_episode = {}
+        self._baseline = failure.baseline
+        self._other_baselines = set()
+
+    def _strike_off_passes(self, run: RunDigest) -> None:
+        self._other_baselines |= run.results.other_baselines(self.not_yet_passed, self._baseline)
+        self.not_yet_passed = _still_failing(self.not_yet_passed, run)
 
     def _clear_tests_for_wheel(self, run: RunDigest) -> None:
         """Strike off what this run has passed from the tests that its wheel has to pass before it may be pinned."""
@@ -147,6 +165,8 @@ class CauseTimeline:
         else:
             to_pass = self.not_yet_passed
         not_passed = _still_failing(to_pass, run)
+        if run.results.other_baselines(to_pass, self._baseline_by_slower_wheel.get(wheel)):
+            not_passed = to_pass  # this very wheel was slower, and a change of the baseline has not made it faster
         # A waiver is the project's own word that the wheel may be used with this failure.
         self._not_yet_passed_with[wheel] = _without_empty_places(
             {place: tests - run.results.waived_among(tests, place) for place, tests in not_passed.items()}

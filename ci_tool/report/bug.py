@@ -1,10 +1,10 @@
 """Words one upstream regression as a bug report, ready to paste into FlashInfer's tracker."""
 
 from ci_tool.base.text import plural, shorten
-from ci_tool.report import summary
+from ci_tool.report import speed, summary
 from ci_tool.report.level_summary import NOT_RUN
-from ci_tool.report.markdown import as_text, code_block, details, evidence_block, fact_list
-from ci_tool.report.model import Failure, Report, WheelInfo, level_named
+from ci_tool.report.markdown import as_text, code_block, details, evidence_block, fact_list, slowdown_table
+from ci_tool.report.model import Failure, Measurement, Report, WheelInfo, level_named
 
 _MOST_TESTS = 10
 _LONGEST_EVIDENCE_IN_TITLE = 120
@@ -18,17 +18,24 @@ def is_reportable(failure: Failure, report: Report) -> bool:
 def render(failure: Failure, report: Report) -> str:
     """Return the Markdown of the bug report for a failure that `is_reportable`."""
     assert report.candidate
-    assert report.baseline
     bad = report.candidate
-    good = report.baseline
+    good = _baseline_of(failure, report)
     title = f"Regression in {bad.version}: {shorten(failure.evidence, _LONGEST_EVIDENCE_IN_TITLE)}"
     lines = [f"# {as_text(title)}", "", as_text(_opening(failure, good=good, bad=bad)), "", evidence_block(failure), ""]
     if failure.stack:
         lines += [details("Stack", failure.stack.splitlines()), ""]
 
-    lines += ["## Versions", "", f"- **Fails:** {_describe_wheel(bad)}", f"- **Works:** {_describe_wheel(good)}"]
+    bad_label, good_label = "Fails", "Works"
+    if failure.measurement:
+        bad_label, good_label = "Slower", "Baseline"
+        method = _method(failure, failure.measurement)
+        lines += ["## Measurement", "", as_text(method), "", slowdown_table(failure, report), ""]
+
+    lines += ["## Versions", ""]
+    lines += [f"- **{bad_label}:** {_describe_wheel(bad)}", f"- **{good_label}:** {_describe_wheel(good)}"]
+    changes = summary.changes(report) if good == report.baseline else []
     # A bisection has narrowed the changes down to two neighbouring wheels.
-    lines.append(fact_list(summary.bisection(failure.bisection) or summary.changes(report)))
+    lines.append(fact_list(summary.bisection(failure.bisection) or changes))
 
     lines += ["", "## Environment", "", *_environment_lines(failure, report)]
     lines += ["", "## To reproduce", "", f"With ci-tool {report.tool_version}:", "", code_block(failure.repro, "sh")]
@@ -37,9 +44,29 @@ def render(failure: Failure, report: Report) -> str:
     return "\n".join(lines)
 
 
+def _baseline_of(failure: Failure, report: Report) -> WheelInfo:
+    """Return the wheel that does not have the failure. A merged report describes only one of its parts' baselines."""
+    assert report.baseline
+    if failure.measurement and report.baseline_of(failure.measurement) != report.baseline.version:
+        return WheelInfo(version=report.baseline_of(failure.measurement), url="")
+    return report.baseline
+
+
+def _method(failure: Failure, measurement: Measurement) -> str:
+    timed = speed.describe_time(measurement.quantity, failure.level)
+    return (
+        f"The figures are for one call of the workload {measurement.name}, and give the {timed} "
+        f"({measurement.quantity}). Both wheels ran on the same machine, in turns, in new processes, with ci-tool's "
+        "own timer. Builds, imports and warm-up do not count. The intervals of all the workloads of a round hold "
+        "together with 95% confidence. These figures are from a second round, which confirmed the first."
+    )
+
+
 def _opening(failure: Failure, *, good: WheelInfo, bad: WheelInfo) -> str:
     where = "one emulator of sm_80" if failure.is_emulated else "one machine"
     text = f"On {where}, {good.version} works and {bad.version} fails."
+    if failure.measurement:
+        text = f"On one machine, {bad.version} is slower than {good.version}."
     if failure.tests:
         text += f" It affects {plural(len(failure.tests), 'test')}."
     return text
@@ -76,6 +103,11 @@ def _no_gpu_note(failure: Failure, report: Report) -> str | None:
     level = failure.level or report.level
     if level is None or level_named(level).on_gpu:
         return None
+    if failure.measurement:
+        return (
+            f"Seen with no GPU, at level {level}, as on a card of arch {failure.arch or report.arch}. "
+            "No kernel was timed. The times are longer than beside a real card, so only their ratio means much."
+        )
     has_launched = any(job.kernel_launches for job in report.stages if job.name in failure.stages)
     if failure.is_emulated and has_launched:
         return (

@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 
 from ci_tool.base.text import shorten
-from ci_tool.report import summary
+from ci_tool.report import speed, summary
 from ci_tool.report.level_summary import caveat, describe_job_launches
 from ci_tool.report.model import Failure, Report
 
@@ -97,6 +97,22 @@ def cause_blocks(failure: Failure, *, depth: int) -> list[str]:
             tests.append(f"and {len(failure.tests) - _MOST_TESTS} more in report.json")
         parts.append(details("Tests", tests))
     return parts
+
+
+def slowdown_table(failure: Failure, report: Report) -> str:
+    """Return a table of what was measured in each test and stage of a slowdown. It is empty for another failure."""
+    slowdowns = speed.slowdowns_of(failure, report)
+    if not slowdowns:
+        return ""
+    lines = ["| Stage | Level | Test | Baseline | A call takes | Ratio (interval) | Threshold | Processes of each |"]
+    lines.append("|---" * 8 + "|")
+    for each in slowdowns[:_MOST_TESTS]:
+        cells = [each.stage, each.level or "", each.test, each.baseline, each.describe_times(), each.describe_ratio()]
+        cells += [speed.percent(each.comparison.threshold), str(each.comparison.processes)]
+        lines.append(f"| {' | '.join(map(as_text, cells))} |")
+    if len(slowdowns) > _MOST_TESTS:
+        lines += ["", f"{len(slowdowns) - _MOST_TESTS} more are in report.json."]
+    return "\n".join(lines)
 
 
 def evidence_block(failure: Failure) -> str:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ci_tool.base.involvement import involves_flashinfer
 from ci_tool.base.text import plural
+from ci_tool.report import speed
 from ci_tool.report.level_summary import caveat, describe_launches, describe_levels, has_several_levels, verdict_scope
 from ci_tool.report.model import (
     Bisection,
@@ -87,6 +88,7 @@ def facts(report: Report) -> list[FactLine]:
         rows.append(FactLine("with", describe_environment(report.environment)))
     if report.stages:
         rows.append(FactLine("tests", f"{_describe_outcomes(report)}; {describe_launches(report)}"))
+    rows += [FactLine("speed", text) for text in speed.summarise(report)]
     if report.accepted_count:
         tests = plural(report.accepted_count, "test")
         rows.append(FactLine("accepted", f"{tests} reached a kernel, whose numbers only a GPU can check"))

@@ -11,6 +11,7 @@ from ci_tool.base.levels import LevelName
 from ci_tool.report.model import (
     Failure,
     KernelCounts,
+    Measurement,
     Report,
     ShardInfo,
     StageInfo,
@@ -40,7 +41,7 @@ class ReportToMerge:
 
 def add_up(header: Report, parts: Sequence[ReportToMerge], expected: ExpectedRun) -> Report:
     """Return the header with the shards, jobs, tests and failures of all the parts."""
-    reports = [part.report for part in parts]
+    reports = [_with_baseline_versions(part.report) for part in parts]
     level = highest_level(report.level for report in reports)
     ranked = _most_telling_first(reports, level)
     fields = {
@@ -68,6 +69,22 @@ def add_up(header: Report, parts: Sequence[ReportToMerge], expected: ExpectedRun
         "conflicts": _unique(report.conflicts for report in reports),
     }
     return header.model_copy(update=fields)
+
+
+def _with_baseline_versions(report: Report) -> Report:
+    """Return the report with its baseline's version in each measurement, since another part may have had another."""
+    if not report.baseline:
+        return report
+
+    def named(measurement: Measurement) -> Measurement:
+        return measurement.model_copy(update={"baseline_version": report.baseline_of(measurement)})
+
+    tests = [test.model_copy(update={"measurements": list(map(named, test.measurements))}) for test in report.tests]
+    failures = [
+        failure.model_copy(update={"measurement": failure.measurement and named(failure.measurement)})
+        for failure in report.failures
+    ]
+    return report.model_copy(update={"tests": tests, "failures": failures})
 
 
 def _most_telling_first(reports: Sequence[Report], highest: LevelName | None) -> list[Report]:
@@ -163,15 +180,23 @@ def _can_be_joined(first: Failure, second: Failure) -> bool:
 
 
 def _join(failures: Sequence[Failure]) -> Failure:
-    """Return the first of the failures, with the tests, shards and jobs of all."""
+    """Return the first of the failures, or the largest of a slowdown's, with the tests, shards and jobs of all."""
     fields = {
         "tests": _unique(failure.tests for failure in failures),
         "shards": [shard for failure in failures for shard in failure.shards],
         "stages": _unique(failure.stages for failure in failures),
         "bisection": _first(failure.bisection for failure in failures),
         "bug_report": None,  # that file is in a shard's folder, and the merged report gets its own
+        "shows_when_timed": all(failure.shows_when_timed for failure in failures),
     }
-    return failures[0].model_copy(update=fields)
+    return max(failures, key=_ratio_of).model_copy(update=fields)
+
+
+def _ratio_of(failure: Failure) -> float:
+    """Return how many times as long a slowdown takes, and 0 for any other failure."""
+    if failure.measurement and failure.measurement.comparison:
+        return failure.measurement.comparison.ratio
+    return 0
 
 
 def _total_kernels(reports: Sequence[Report]) -> KernelCounts | None:

@@ -12,6 +12,12 @@ DECODE = "test_k.py::test_paged[fp16-decode]"
 ALL_PASS = {ROPE: "passed", DECODE: "passed"}
 ARCHES = {"host": "9.0a", "compile": "9.0a", "emulate": "8.0", "gpu": "9.0a"}
 COMMITS_LINK = "https://github.com/flashinfer-ai/flashinfer/compare/abc1234...def5678"
+_RATIOS = {  # each with its interval
+    "slowdown": (1.25, 1.21, 1.29),
+    "could-not-tell": (1.05, 0.8, 1.38),
+    "within-threshold": (1.01, 0.98, 1.04),
+    "faster": (0.8, 0.77, 0.83),
+}
 
 
 def night(number):
@@ -51,6 +57,46 @@ def report(number, *failures, tests=ALL_PASS, level="gpu", wheel=None, hour=7, *
         "stages": [{"name": "k", "log": "logs/k.log", "kernel_launches": 2}],
         "tests": [{"id": test, "stage": "k", "outcome": outcome} for test, outcome in outcomes.items()],
     } | fields
+
+
+def timing(result, name="plan", quantity="kernel-time", **figures):
+    """Return the measurement of a time with this result, or without a baseline if that is None."""
+    measurement = {"name": name, "quantity": quantity, "unit": "seconds", "value": 1e-4}
+    if result is None:
+        return measurement
+    ratio, low, high = _RATIOS[result]
+    comparison = {"result": result, "ratio": ratio, "low": low, "high": high, "threshold": 0.1, "processes": 4}
+    comparison |= {"smallest_change": max(high, high / ratio) - 1} | figures
+    return measurement | {"value": 1e-4 * comparison["ratio"], "baseline": 1e-4, "comparison": comparison}
+
+
+def counted(quantity, value, baseline, name="plan"):
+    """Return a measurement that is no time."""
+    unit = "instructions" if quantity == "instructions" else "bytes"
+    return {"name": name, "quantity": quantity, "unit": unit, "value": value, "baseline": baseline}
+
+
+def timed(number, *measurements, against="0.6.0", level="gpu", **fields):
+    """Return a night's run in which DECODE has these measurements, and fails for each slowdown among them."""
+    failures = [
+        failure(
+            DECODE,
+            cause=f"slow-{each['name']}",
+            category="slowdown",
+            evidence=f"{each['name']} takes {each['comparison']['ratio']} times as long",
+            comparison="regression",
+            level=level,
+            shows_when_timed=True,
+            measurement=each,
+        )
+        for each in measurements
+        if each.get("comparison", {}).get("result") == "slowdown"
+    ]
+    run = report(number, *failures, level=level, baseline={"version": against, "url": ""}, **fields)
+    for test in run["tests"]:
+        if test["id"] == DECODE:
+            test["measurements"] = list(measurements)
+    return run
 
 
 def merged_by_card(number, *failures, **verdicts):
@@ -125,6 +171,8 @@ def with_every_section(text):
     )
     for test, share in zip(run["tests"], (0.25, 0.5, 40), strict=True):
         test |= {"tolerance_used": share, "detail": text, "stack": text}
+    times = [timing(result, text) for result in (*_RATIOS, None)]
+    run["tests"][-1]["measurements"] = [*times, counted("peak-memory", 2, 1, text)]
     return run
 
 

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ci_tool.agent.protocol import OFF_THE_SCALE
-from ci_tool.report import summary
+from ci_tool.report import speed, summary
 from ci_tool.report.level_summary import caveat, describe_job_launches, where_seen
 from ci_tool.report.model import Report, TestResult
 from ci_tool.report.pages.kernels import KernelName, dtype_of, kernel_grids, kernel_of
 from ci_tool.report.pages.rendering import render_template
+from ci_tool.report.pages.speed import RESULT_STATES, stage_plots
 
 _TEMPLATE = Path(__file__).with_name("templates") / "run.html"
 _MOST_BARS = 200
@@ -49,6 +50,9 @@ def render(report: Report) -> str:
         tests_within_tolerance=len([share for share in shares if share <= 1]),
         tolerance_at=_TOLERANCE_AT,
         longest_step=longest_step or 1,  # the template divides by it
+        speed_plots=stage_plots(report),
+        result_states=RESULT_STATES,
+        speed=speed,
         summary=summary,
         where_seen=where_seen,
         describe_job_launches=describe_job_launches,

@@ -5,7 +5,7 @@ import pytest
 from ci_tool.history import page as history_page
 from ci_tool.history.building import build_history
 from harness import browser
-from harness.reports import DECODE, ROPE, failure, night, nightly, report, save, with_every_section, year
+from harness.reports import DECODE, ROPE, failure, night, nightly, report, save, timed, timing, with_every_section, year
 
 
 def render(folder):
@@ -56,3 +56,13 @@ def test_the_grid_marks_each_night_with_more_than_colour(show, tmp_path):
     verdicts, cause = (row.locator("td").all_inner_texts() for row in page.locator(".nights tbody tr").all())
     assert verdicts == ["○", "✕", "·", "✓", "✓", "·", "!"]
     assert cause == ["", "✕", "·", "?", "✓", ""]
+
+
+def test_the_last_nights_of_a_workload_are_plotted(show, tmp_path):
+    runs = [timed(number, timing("within-threshold")) for number in (1, 60)]
+    runs.append(timed(61, timing("slowdown"), against="0.6.1"))
+    page = show(render(save(tmp_path / "few", *runs)))
+    earlier, later = (dot.bounding_box() for dot in page.locator("#speed circle").all())
+    assert earlier["x"] < page.locator("#speed .new-baseline").bounding_box()["x"] < later["x"]
+    assert later["y"] < page.locator("#speed .threshold").bounding_box()["y"] < earlier["y"]
+    assert "slower 1.25 times as long (1.21 to 1.29)" in page.locator("#speed").inner_text()

@@ -5,7 +5,7 @@ import pytest
 from ci_tool.report.model import Report
 from ci_tool.report.pages import run as run_page
 from harness import browser
-from harness.reports import COMMITS_LINK, failure, many_tests, report, with_every_section
+from harness.reports import COMMITS_LINK, failure, many_tests, report, timed, timing, with_every_section
 from harness.tool import CAVEAT
 
 
@@ -39,7 +39,7 @@ def test_what_each_section_says(show):
     assert page.locator("h1").inner_text() == headline
     assert page.locator(".caveat").inner_text() == CAVEAT
     sections = page.locator("section").evaluate_all("sections => sections.map(section => section.id)")
-    assert sections == ["causes", "kernels", "tolerance", "environment", "shards", "waivers", "time", "tests"]
+    assert sections == ["causes", "speed", "kernels", "tolerance", "environment", "shards", "waivers", "time", "tests"]
     assert "it is the first bad wheel" in page.locator("#causes").inner_text()
     rows = [row.split() for row in page.locator(".kernels tbody tr").all_inner_texts()]
     assert rows == [["it", "✕", "1"], ["rope", "✓", "1"], ["paged"], ["decode", "✓", "1"]]
@@ -68,3 +68,20 @@ def test_of_ten_thousand_tests_only_the_chosen_file_is_laid_out(show):
     page.locator("#kernels a").first.click()
     assert page.locator(".tests").evaluate_all(count_visible) == 1
     assert page.locator(".tests li").first.inner_text().startswith("failed")
+
+
+def test_ratios_are_plotted_on_a_logarithmic_axis(show):
+    wide = timing("could-not-tell", "wide", ratio=9e9, low=0, high=1e300)
+    page = show(render(timed(1, timing("faster", "half", ratio=0.5), wide, timing("slowdown", "twice", ratio=2))))
+    twice, off_the_axis, half = page.locator("#speed .ratio > svg").all()
+
+    def middle(element):
+        box = element.bounding_box()
+        return box["x"] + box["width"] / 2
+
+    one = middle(twice.locator(".one"))
+    assert one < middle(twice.locator(".threshold")) < middle(twice.locator("circle"))
+    assert middle(twice.locator("circle")) - one == pytest.approx(one - middle(half.locator("circle")), abs=1)
+    assert (off_the_axis.locator("path").count(), off_the_axis.locator("circle").count()) == (2, 0)
+    assert off_the_axis.locator(".interval").bounding_box()["width"] < off_the_axis.bounding_box()["width"] + 10
+    assert page.locator("#speed .badge").all_inner_texts() == ["✕ slower", "? could not tell", "✓ faster"]

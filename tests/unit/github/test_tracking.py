@@ -7,6 +7,7 @@ import pytest
 from ci_tool.github.tracking import bisected_causes, track
 from ci_tool.report.model import Report
 from harness import reports
+from harness.reports import timed, timing
 
 # The later night has the lower version, as happens when upstream goes back to another branch.
 FIRST_NIGHTLY = "0.7.0.dev20261210"
@@ -205,3 +206,46 @@ def test_closing_an_issue_keeps_the_notes_in_it(run, github):
     assert issue["state"] == "closed"
     assert "Ann is on it." in issue["body"]
     assert issue["body"].count("ci-tool-cause") == 1
+
+
+@pytest.fixture
+def track_all(github, repository):
+    """Tracks some reports in turn, and returns the only issue, with the texts of its comments."""
+
+    def track_all(*runs):
+        for run in runs:
+            track(Report.model_validate(run), repository, "https://github.invalid/run")
+        [issue] = github.issues
+        return issue, [comment.body for comment in repository.comments(issue["number"])]
+
+    return track_all
+
+
+def test_a_slowdown_stays_open_and_quiet_until_it_is_ruled_out(track_all):
+    issue, comments = track_all(
+        timed(1, timing("slowdown")),
+        timed(2, timing("slowdown", ratio=1.27)),
+        reports.report(3),
+        timed(4, timing("could-not-tell")),
+    )
+    assert (issue["state"], comments) == ("open", [])
+    assert issue["title"] == "FlashInfer slowdown: kernel-time of plan (test_k.py::test_paged)"
+    assert "| 127 µs against 100 µs | 1.27 times as long (1.21 to 1.29) |" in issue["body"]
+    issue, [comment] = track_all(timed(5, timing("within-threshold")))
+    assert issue["state"] == "closed"
+    assert comment.startswith("Against 0.6.0, its workload is within the threshold or faster with")
+
+
+def test_a_new_baseline_closes_a_slowdown_without_calling_it_fixed(track_all):
+    issue, [comment] = track_all(timed(1, timing("slowdown")), timed(2, timing("within-threshold"), against="0.7.0"))
+    assert issue["state"] == "closed"
+    assert "no proof of a fix: the baseline has changed from 0.6.0 to 0.7.0" in comment
+    # A second slowdown is judged by its own baseline.
+    _, comments = track_all(timed(3, timing("slowdown"), against="0.7.0"), timed(4, timing("faster"), against="0.7.0"))
+    assert comments[-1].startswith("Against 0.7.0,")
+
+
+def test_a_slowdown_whose_tests_do_not_fit_the_issue_is_not_closed_by_its_stage(track_all, monkeypatch):
+    monkeypatch.setattr("ci_tool.github.issue_state._LONGEST_PACKED", 1)
+    issue, _ = track_all(timed(1, timing("slowdown")), reports.report(2))
+    assert issue["state"] == "open"

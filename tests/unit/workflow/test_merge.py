@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from ci_tool.report import junit
+from ci_tool.report import bug, junit, speed
 from ci_tool.report.model import Report
 from ci_tool.workflow.merge import merge
 from ci_tool.workflow.merge_totals import ReportToMerge
@@ -236,3 +236,19 @@ def test_a_gpu_stage_with_another_cuda_than_its_kernels_is_told_what_to_state(on
     report = merged([built, tested], plan)
     assert report.verdict == "pass"
     assert [warning.rpartition(". ")[2] for warning in report.warnings] == advice
+
+
+def test_a_slowdown_of_two_stages_is_one_cause_with_the_figures_of_both():
+    def slower(name, ratio, against):
+        run = reports.timed(1, reports.timing("slowdown", ratio=ratio), against=against, tests={})
+        tests = [test | {"stage": name} for test in run["tests"]]
+        return passed(name, verdict="fail", tests=tests, failures=run["failures"], baseline=run["baseline"])
+
+    report = merged([slower("A-1", 1.22, "0.5.0"), A2, slower("B-1", 1.28, "0.5.1")], PLAN)
+    report = merged([Report.model_validate_json(report.model_dump_json())])
+    [failure] = report.failures
+    assert (failure.evidence, failure.shards) == ("plan takes 1.28 times as long", ["A-1", "B-1"])
+    figures = [(each.stage, each.baseline, each.comparison.ratio) for each in speed.slowdowns_of(failure, report)]
+    assert figures == [("A", "0.5.0", 1.22), ("B", "0.5.1", 1.28)]
+    assert "0.6.0 is slower than 0.5.1" in bug.render(failure, report)
+    assert red_junit_cases(report) == 2
