@@ -8,4 +8,5 @@ tests on one wheel. It shows that the wheel is good, bad, or to be skipped becau
     search     chooses which wheel to test next
     trials     runs the failing tests on it
     answer     reads from that run whether the wheel is good or bad
+    slowdown   does the same for a slowdown, for which each wheel is timed against the good end
 """

@@ -15,7 +15,7 @@ class Judgement(NamedTuple):
     """What one run says about its wheel."""
 
     answer: Answer
-    reason: str | None = None  # for a skip
+    reason: str | None = None  # for a skip, and for any answer about a slowdown
 
 
 def answer(failure: Failure, tests: Sequence[str], report: Report) -> Judgement:
@@ -38,12 +38,17 @@ def answer(failure: Failure, tests: Sequence[str], report: Report) -> Judgement:
             return Judgement("skip", f"{result.id} needs a GPU: {result.detail}")
     if _shows_that_it_is_gone(failure, tests, results, report):
         return Judgement("good")
+    return Judgement("skip", why_nothing_was_shown(report))
+
+
+def why_nothing_was_shown(report: Report) -> str:
+    """Return the reason to skip a wheel whose report shows neither that the failure is there nor that it is gone."""
     if report.failures:
         other = report.failures[0]
-        return Judgement("skip", f"it fails otherwise, with {other.category}: {other.evidence}")
+        return f"it fails otherwise, with {other.category}: {other.evidence}"
     if report.error:
-        return Judgement("skip", report.error.message)
-    return Judgement("skip", "none of the failing tests passed or failed")
+        return report.error.message
+    return "none of the failing tests passed or failed"
 
 
 def _results_for(tests: Sequence[str], report: Report) -> list[TestResult]:

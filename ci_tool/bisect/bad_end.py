@@ -4,6 +4,7 @@ import dataclasses
 from dataclasses import dataclass
 
 from ci_tool.base.arches import can_imitate
+from ci_tool.base.categories import SLOWDOWN
 from ci_tool.base.compilers import find_compiler
 from ci_tool.base.errors import CannotTest, ExitCode, UsageError
 from ci_tool.base.levels import EMULATE
@@ -33,7 +34,7 @@ def run_until_it_fails(
     bad: Point,
     request: RunRequest,
     *,
-    good_spec: str | None,
+    good: Point | None,
     output: Output,
     progress: Progress,
     steps: list[BisectStep],
@@ -43,11 +44,12 @@ def run_until_it_fails(
     With no level named and no GPU, tests that show nothing at the host level get another chance on the emulator.
     """
     request = dataclasses.replace(request, wheel=bad.wheel, policy=request.policy.without_baseline())
+    if good and request.speed.compare_speed:
+        request = _against(good, request)
     report = _try_a_few_times(bad, request, output, progress, steps)
-    if good_spec and not report.failures and unproven.has_set_aside(report):
+    if good and not request.policy.good_end and not report.failures and unproven.has_set_aside(report):
         progress.say("bisect", f"{bad.version} passes so far, so its unproven cases are compared with the good end")
-        comparing = dataclasses.replace(request, policy=dataclasses.replace(request.policy, baseline=good_spec))
-        report = _try_a_few_times(bad, comparing, output, progress, steps, tries=1)
+        report = _try_a_few_times(bad, _against(good, request), output, progress, steps, tries=1)
     if _emulator_may_show_more(request, report):
         progress.say("bisect", f"{bad.version} shows no failure at level host, so the emulator runs its kernels")
         request = request.at_level(EMULATE.name)
@@ -61,26 +63,40 @@ def run_until_it_fails(
         hint = "Name the failing tests with --suite, and the level that shows the failure with --level."
         if not level_named(step.level).computes:
             hint += " Wrong numbers and bad addresses show at emulate, which needs a C++ compiler, and at gpu."
-        if not good_spec and unproven.has_set_aside(report):
+        if not good and unproven.has_set_aside(report):
             hint += " The failure of an unproven case shows only against a --good end."
+        if request.speed.compare_speed:
+            hint += " Its report has the ratios of its times, and --speed-threshold says which count."
         times = sum(earlier.runs for earlier in steps if earlier.level == step.level)
         raise UsageError(f"the bad end {bad.version} passed {times} times at level {step.level}", hint)
     if step.runs > 1:
-        flaky = {"comparison": "flaky", "comparison_note": f"It showed only in run {step.runs} of the same tests."}
-        failures = [failure.model_copy(update=flaky) for failure in report.failures]
+        failures = [_as_flaky(failure, step.runs) for failure in report.failures]
         report = output.finish(report.model_copy(update={"failures": failures}))
     return FailingRun(request, report)
 
 
 def choose_failure(report: Report, wanted: str | None) -> Failure:
-    """Return the bad end's largest cause, or the one with this id or category."""
+    """Return the bad end's cause with this id or category. With none, a slowdown comes first, and then the largest."""
     assert report.candidate
     failures = [failure for failure in report.failures if failure.owner != "infrastructure"]
+    # If the good end was the baseline, it is known to have some of them too, and a search for those would fail.
+    failures.sort(key=lambda failure: (failure.category != SLOWDOWN, failure.comparison == "pre-existing"))
     for failure in failures:
         if wanted in (None, failure.cause, failure.category):
             return failure
     causes = ", ".join(f"{failure.category} ({failure.cause})" for failure in failures)
     raise UsageError(f"the bad end {report.candidate.version} has no cause {wanted!r}", f"Its causes are {causes}.")
+
+
+def _against(good: Point, request: RunRequest) -> RunRequest:
+    return dataclasses.replace(request, policy=request.policy.against(good.wheel))
+
+
+def _as_flaky(failure: Failure, run: int) -> Failure:
+    if failure.measurement:  # two rounds have shown this slowdown, and an earlier run only could not tell
+        return failure
+    note = f"It showed only in run {run} of the same tests."
+    return failure.model_copy(update={"comparison": "flaky", "comparison_note": note})
 
 
 def _try_a_few_times(

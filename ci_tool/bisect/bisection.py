@@ -4,6 +4,7 @@ import dataclasses
 
 from ci_tool.base.errors import CannotTest, CiToolError, UsageError, to_user_error
 from ci_tool.base.progress import Progress
+from ci_tool.bisect import slowdown
 from ci_tool.bisect.bad_end import choose_failure, run_until_it_fails
 from ci_tool.bisect.search import find_edge
 from ci_tool.bisect.timeline import Point, end_of, find_end, timeline
@@ -39,26 +40,40 @@ class Bisector:
     def between(self, good_spec: str | None, request: RunRequest, *, cause: str | None, repeats: int) -> None:
         """Do what `ci-tool bisect` asks. The request names the bad end, whose report goes into the output folder."""
         output, progress = self._output, self._progress
+        if request.speed.compare_speed and not good_spec:
+            raise UsageError(
+                "--compare-speed needs --good: a wheel is slow only beside another, so each is timed against that end",
+                "Name a wheel that was fast enough with --good.",
+            )
         bad = find_end(request.wheel, progress)
         good = None
         if good_spec:
             good = find_end(dataclasses.replace(request.wheel, flashinfer=good_spec, spec_option="--good"), progress)
         points = self._list_wheels(good, bad)
 
-        failing = run_until_it_fails(
-            bad, request, good_spec=good_spec, output=output, progress=progress, steps=self._bad_end_steps
-        )
+        steps = self._bad_end_steps
+        failing = run_until_it_fails(bad, request, good=good, output=output, progress=progress, steps=steps)
         report = failing.report
         failure = choose_failure(report, cause)
+        _check_can_be_followed(failure)
         output.follow(lambda: _with_bisection(report, failure, self.result()))
 
         trials = Trials(
-            failure, seen_in=report, request=failing.request, output=output, progress=progress, repeats=repeats
+            failure,
+            seen_in=report,
+            request=failing.request,
+            good=good,
+            output=output,
+            progress=progress,
+            repeats=repeats,
         )
         trials.wheels[bad.version] = WheelAndPackages.candidate_in(report)
         self._trials = trials
-        trials.lower_level(bad, good)
-        if good:
+        trials.lower_level(bad)
+        if good and failure.measurement:  # the good end was the baseline, and is not timed against itself
+            trials.wheels[good.version] = WheelAndPackages.baseline_in(report)
+            steps[-1] = steps[-1].model_copy(update={"reason": slowdown.describe(failure.measurement)})
+        elif good:
             _check_is_good(good, trials)
         self._search(points, trials, first_is_good=good is not None)
 
@@ -75,6 +90,7 @@ class Bisector:
             failure,
             seen_in=report,
             request=request,
+            good=good,
             output=self._output,
             progress=self._progress,
             repeats=DEFAULT_REPEATS,
@@ -83,7 +99,7 @@ class Bisector:
         trials.wheels[bad.version] = WheelAndPackages.candidate_in(report)
         self._trials = trials
         if len(points) > 2:  # with no wheel between the ends, nothing will be tested
-            trials.lower_level(bad, good)
+            trials.lower_level(bad)
         self._search(points, trials, first_is_good=True)
 
     def _list_wheels(self, good: Point | None, bad: Point) -> list[Point]:
@@ -95,6 +111,9 @@ class Bisector:
         """Find the last good wheel and the first bad one, and what differs between them."""
         failure = trials.failure
         self._learn(cause=failure.cause, category=failure.category, evidence=failure.evidence, wheels=len(points))
+        if failure.measurement:
+            note = slowdown.note_on_small_steps(failure.measurement, points[0].version)
+            self._learn(notes=[*self._learned.notes, note])
         known_good = 0 if first_is_good else None
 
         def search_at_this_level() -> tuple[int | None, int]:
@@ -160,6 +179,15 @@ def run_and_bisect(request: RunRequest, output: Output, progress: Progress, *, h
         else:
             report = _with_bisection(report, failure, bisector.result())
     return report
+
+
+def _check_can_be_followed(failure: Failure) -> None:
+    """Refuse a failure that comes only from timing and is no slowdown. Trials repeat no call, so all would pass."""
+    if failure.shows_when_timed and not failure.measurement:
+        raise CannotTest(
+            f"the {failure.category} ({failure.cause}) shows only when its workload is repeated for timing",
+            "Bisect a test that repeats the call itself, or choose another failure with --cause.",
+        )
 
 
 def _check_is_good(good: Point, trials: Trials) -> None:

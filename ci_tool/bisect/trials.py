@@ -9,7 +9,8 @@ from ci_tool.base.levels import LEVELS, Level
 from ci_tool.base.machine import inspect_machine
 from ci_tool.base.progress import Progress
 from ci_tool.base.wheel_options import WheelOptions
-from ci_tool.bisect.answer import answer
+from ci_tool.bisect.answer import Judgement, answer
+from ci_tool.bisect.slowdown import answer_by_speed
 from ci_tool.bisect.timeline import Point
 from ci_tool.envs.user_requirements import without_prebuilt_kernels
 from ci_tool.report.finalize import run_and_report
@@ -32,6 +33,7 @@ class Trials:
         *,
         seen_in: Report,
         request: RunRequest,
+        good: Point | None,
         output: Output,
         progress: Progress,
         repeats: int,
@@ -42,6 +44,7 @@ class Trials:
         # By version. The caller adds the ends that it has tested itself.
         self.wheels: dict[str, WheelAndPackages] = {}
         self._seen_in = seen_in
+        self._good = good
         self._output = output
         self._progress = progress
         self._runs_needed = repeats if failure.comparison == "flaky" else 1
@@ -62,16 +65,16 @@ class Trials:
         # The failure as the bad end shows it at each lower level, where that wheel is always tested first.
         self._failure_at: dict[Level, Failure] = {}
 
-    def lower_level(self, bad: Point, good: Point | None) -> None:
+    def lower_level(self, bad: Point) -> None:
         """Go down to the lowest level at which the bad end still shows the cause, since that is the quickest."""
-        if self.failure.level is None:
+        if self.failure.level is None or self.failure.measurement:  # each level times something else
             return
         rules, _ = read_rules_and_waivers(self._request)
         for level in levels_to_try(self._seen_at, rules.level_needed(self.failure.category)):
             if self.judge(bad, level).result != "bad":
                 continue
             # The emulator stands for another card, on which wheels may fail alike for another reason.
-            if level.emulates and good and self.judge(good, level).result != "good":
+            if level.emulates and self._good and self.judge(self._good, level).result != "good":
                 continue
             self.level = level
             return
@@ -125,7 +128,7 @@ class Trials:
         if not self._packages:  # the bad end could not be installed, so the first wheel that can be sets the versions
             self._packages = self.wheels[point.version].packages
 
-        judgement = answer(self._failure_at.get(level, self.failure), self._tests, report)
+        judgement = self._answer(report, level)
         # Stacks and numbers differ between levels, so later wheels are compared with the failure at this one.
         if judgement.answer == "bad" and level != self._seen_at:
             same_cause = (failure for failure in report.failures if failure.cause == self.failure.cause)
@@ -141,12 +144,21 @@ class Trials:
             folder=str(output.folder.relative_to(self._output.folder)),
         )
 
+    def _answer(self, report: Report, level: Level) -> Judgement:
+        if self.failure.measurement:
+            return answer_by_speed(self.failure, self._tests, report)
+        return answer(self._failure_at.get(level, self.failure), self._tests, report)
+
     def _request_for(self, point: Point, level: Level) -> RunRequest:
         request = self._request.at_level(level.name)
         tests = dataclasses.replace(request.tests, arch=self.arch_at(level), only=self._only)
-        return dataclasses.replace(
-            request, wheel=self._wheel_options(point), tests=tests, policy=request.policy.trial()
-        )
+        policy = request.policy.trial()
+        speed = request.speed.without_timing()
+        if self.failure.measurement:
+            assert self._good
+            policy = policy.against(self._good.wheel)
+            speed = dataclasses.replace(request.speed, is_required=True)  # so that the report's error says why not
+        return dataclasses.replace(request, wheel=self._wheel_options(point), tests=tests, policy=policy, speed=speed)
 
     def _wheel_options(self, point: Point) -> WheelOptions:
         """Return the options that install a wheel in an environment like the bad end's."""
@@ -167,7 +179,8 @@ def tests_by_job(failure: Failure, tests: list[str], report: Report) -> Mapping[
         return None
     results = [result for result in failure.failed_among(report.tests) if result.id in tests]
     jobs = {result.stage for result in results}
-    fails_alone = any("failed" in result.reruns for result in results)
+    # A slowdown has no reruns, and was seen in processes that ran only workloads.
+    fails_alone = failure.measurement is not None or any("failed" in result.reruns for result in results)
     if not fails_alone:  # the failure may need the tests before it, and without them a bad wheel would pass
         return dict.fromkeys(jobs)  # None for each, which is the whole job
     return {job: tuple(result.id for result in results if result.stage == job) for job in jobs}

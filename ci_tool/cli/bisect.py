@@ -27,6 +27,7 @@ _EXAMPLES = (
         "Follow wrong numbers on the emulator, without a GPU.",
         "ci-tool bisect --bad 0.7.1 --suite rope --level emulate --cause numerical-mismatch",
     ),
+    Example("Find the first wheel that is slower.", "ci-tool bisect --good 0.6.13 --bad 0.7.1 --compare-speed"),
 )
 
 
@@ -37,7 +38,7 @@ _EXAMPLES = (
     "--cause",
     metavar="ID|CATEGORY",
     help="Which of the bad wheel's failures to follow, by its id or category in the report.  "
-    "[default: the one with the most tests]",
+    "[default: a slowdown, else the one with the most tests]",
 )
 @click.option(
     "--repeat",

@@ -28,6 +28,7 @@ _ONLY_FOR_TESTS = (
     "accept_needs_gpu",
     "arch",
     "bisect",
+    "compare_speed",
     "constraints",
     "cuda",
     "extra",
@@ -36,6 +37,7 @@ _ONLY_FOR_TESTS = (
     "prebuilt",
     "require_kernels",
     "requirements",
+    "speed_threshold",
     "test_timeout",
     "torch_index_url",
 )
@@ -90,7 +92,10 @@ def ineffective_for_workflow(plan: Plan, request: RunRequest) -> dict[str, str]:
         levels = [planned.capabilities for planned in testing_stages]
     else:
         levels = [LEVELS[request.tests.level]]
-    return _ineffective_at(levels, request.policy.baseline or plan.baseline)
+    reasons = _ineffective_at(levels, request.policy.baseline or plan.baseline)
+    if not request.speed.compare_speed and not any(planned.stage.compare_speed for planned in testing_stages):
+        reasons["speed_threshold"] = "it is for --compare-speed, and no stage has compare_speed"
+    return reasons
 
 
 def ineffective_beside_plan(plan: Plan, request: RunRequest) -> dict[str, str]:

@@ -75,6 +75,12 @@ def _as_command(value: object) -> object:
     return ("bash", "-eo", "pipefail", "-c", value)
 
 
+def _without_percent_sign(value: object) -> object:
+    if isinstance(value, str):
+        return value.removesuffix("%")
+    return value
+
+
 _Command = Annotated[tuple[str, ...], BeforeValidator(_as_command)]
 _Arguments = Annotated[tuple[str, ...], BeforeValidator(_as_arguments)]
 _VariableName = Annotated[str, AfterValidator(_check_variable_name)]
@@ -83,6 +89,7 @@ _DockerOptions = Annotated[Text, AfterValidator(_check_docker_options)]
 _Volume = Annotated[Text, AfterValidator(_check_volume)]
 _ShardCount = Annotated[int, Field(ge=1, le=256)]
 _Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+_Percent = Annotated[_Positive, BeforeValidator(_without_percent_sign)]
 
 
 class WorkflowStage(BaseModel):
@@ -139,6 +146,8 @@ class WorkflowStage(BaseModel):
     accept_needs_gpu: bool = Field(default=False, exclude_if=lambda accepts: not accepts)  # as the option
     # For `impact`, as its --fail-on. Without it, only breaks fail the stage.
     fail_on: Literal["breaks", "warnings"] | None = Field(default=None, exclude_if=is_none)
+    compare_speed: bool = Field(default=False, exclude_if=lambda compares: not compares)  # as the option
+    speed_threshold: _Percent | None = Field(default=None, exclude_if=is_none)  # the same
 
     @property
     def demanded_level(self) -> Level:
@@ -162,10 +171,15 @@ class WorkflowStage(BaseModel):
         gpu_type = gpu_type_in(self.gpu or "")
         return ARCHES[gpu_type] if gpu_type else None
 
+    @property
+    def compile_stage_name(self) -> str:
+        """The name of the stage that `compile_first` adds."""
+        return f"{self.name}-compile"
+
     def compile_stage(self, shards: int) -> Self:
         """Return the stage that builds this one's kernels beforehand, on a runner with no GPU."""
         changes = {
-            "name": f"{self.name}-compile",
+            "name": self.compile_stage_name,
             "level": "compile",
             "gpus": 1,
             # These two are about the machine with the GPU.
@@ -175,6 +189,8 @@ class WorkflowStage(BaseModel):
             "shards": shards,
             "compile_first": False,
             "compile_shards": None,
+            "compare_speed": False,
+            "speed_threshold": None,
         }
         return self.model_copy(update=changes)
 

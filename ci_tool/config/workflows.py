@@ -26,11 +26,13 @@ POST_MERGE = "post-merge"
 _KEYS_ONLY_FOR_TESTS = (
     "accept_needs_gpu",
     "arch",
+    "compare_speed",
     "constraints",
     "cuda",
     "prebuilt",
     "require_kernels",
     "requirements",
+    "speed_threshold",
     "test_timeout",
     "with",
 )
@@ -95,7 +97,7 @@ def load_workflow(name_or_path: str, config: Path | None) -> Workflow:
         raise UsageError(f"no workflow or file is called {name_or_path!r}", hint)
     document = Document.read(path)
     content = document.parse(_WorkflowFile)
-    issues = [*_name_clashes(document, content.stages), *_settings_without_effect(document, content.stages)]
+    issues = [*_name_clashes(document, content.stages), *_settings_without_effect(document, content)]
     if issues:
         raise ConfigError(issues)
     fail_fast = content.fail_fast
@@ -138,14 +140,14 @@ def _names_taken_by(stage: WorkflowStage) -> set[str]:
     return names
 
 
-def _settings_without_effect(document: Document, stages: list[WorkflowStage]) -> Iterator[ConfigIssue]:
+def _settings_without_effect(document: Document, content: _WorkflowFile) -> Iterator[ConfigIssue]:
     """Yield an issue for each key or variable that a stage sets, but that has no effect there.
 
     WorkflowStage does not refuse these itself, since a stored plan may have them and must still open.
     """
-    for position, stage in enumerate(stages):
+    for position, stage in enumerate(content.stages):
         values = stage.model_dump()
-        for key, reason in _keys_without_effect(stage).items():
+        for key, reason in _keys_without_effect(stage, content.baseline).items():
             if values.get(key):
                 message = f"{key} has no effect in {stage.name}: {reason}"
                 yield document.issue_at(("stages", position, key), message, "Remove it.")
@@ -154,7 +156,7 @@ def _settings_without_effect(document: Document, stages: list[WorkflowStage]) ->
             yield document.issue_at(("stages", position, "env", name), message, "Remove it.")
 
 
-def _keys_without_effect(stage: WorkflowStage) -> dict[str, str]:
+def _keys_without_effect(stage: WorkflowStage, baseline: str | None) -> dict[str, str]:
     """Return the keys that would have no effect if this stage set them, each with the reason."""
     reasons = {}
     if stage.demanded_level.emulates:
@@ -171,6 +173,10 @@ def _keys_without_effect(stage: WorkflowStage) -> dict[str, str]:
         reasons |= dict.fromkeys(("container_options", "container_cache"), "it has no container")
     if stage.layer:
         reasons["torch"] = "a layer uses the interpreter's own torch"
+    if baseline == "none":
+        reasons["compare_speed"] = "it needs a baseline, and the workflow's is `none`"
+    if not stage.compare_speed:
+        reasons["speed_threshold"] = "it does not have compare_speed"
     if stage.impact:
         reasons |= dict.fromkeys(_KEYS_ONLY_FOR_TESTS, "it only reads source")
     else:

@@ -30,7 +30,8 @@ from ci_tool.run.prepare import Installation, PreparedTarget, install, prepare_t
 from ci_tool.run.request import NO_BASELINE, RunRequest
 from ci_tool.run.rounds import Round
 from ci_tool.run.spare_imports import can_import_ahead
-from ci_tool.run.speed.comparison import compare_speed, require_a_baseline
+from ci_tool.run.speed.baseline_modules import build_for_a_gpu_job, warn_of_unlike_compilers
+from ci_tool.run.speed.comparison import NoWorkload, compare_speed, require_a_baseline
 from ci_tool.run.state import RunState, build_report
 from ci_tool.run.verdict import decide, with_decision, would_pass
 
@@ -79,6 +80,10 @@ def _test_at_one_level(context: RunContext, installation: Installation, state: R
         with state.timed("test"):
             round_.finish(unfinished)
         _examine_failures(round_, source, state)
+    if context.request.speed.has_workloads and context.level.builds and context.needs.hands_over:
+        round_.save()
+        with state.timed("baseline"):
+            state.warnings += build_for_a_gpu_job(round_.runs, round_.runner, source)
     if context.request.speed.compare_speed:
         _compare_speed(round_, source, state)
     prune_store(prepared.target, context.request)
@@ -139,10 +144,15 @@ def _compare_speed(round_: Round, source: BaselineSource, state: RunState) -> No
     round_.save()
     with state.timed("speed"):
         obstacle = compare_speed(round_.runs, round_.runner, source, on_baseline=state.note_baseline)
-    if obstacle and round_.context.request.speed.is_required:
+    request = round_.context.request
+    if isinstance(obstacle, NoWorkload) and request.shard:  # the workflow's other shards may have some
+        state.warnings.append(f"In {request.shard.name}, {obstacle.message}.")
+    elif obstacle and request.speed.is_required:
         state.speed_obstacle = obstacle
     elif obstacle:
         state.warnings.append(f"Not tested: {obstacle.message}.")
+    else:
+        state.warnings += warn_of_unlike_compilers(round_.prepared.target, source)
 
 
 def _import_ahead(round_: Round, failed: Sequence[JobTest], source: BaselineSource, state: RunState) -> None:

@@ -217,7 +217,7 @@ def _bare_target(context: RunContext, installation: Installation) -> Target:
         cache=context.cache,
         uv=uv,
         calls_file=context.request.tests.calls_file,
-        compares_speed=context.request.speed.compare_speed,
+        compares_speed=context.request.speed.has_workloads,
         forks=forks,
     )
 

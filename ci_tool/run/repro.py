@@ -82,8 +82,10 @@ class ReproCommands:
         return is_whole_suite or not shard.stands_alone
 
     def _workflow_options(self) -> list[str]:
-        assert self.request.shard
-        return ["--workflow", self.request.shard.workflow, "--stage-list", self.request.shard.name]
+        shard = self.request.shard
+        assert shard
+        # No flag selects a stage that `compile_first` has added. Its GPU stage runs the same tests at this level.
+        return ["--workflow", shard.workflow, "--stage-list", shard.gpu_stage or shard.name]
 
     def _options(self, level: LevelName | None, arch: str | None, *, needs_baseline: bool) -> list[str]:
         """Return the options that choose the wheel, shape its environment and say how a job is judged."""

@@ -65,10 +65,15 @@ class Policy:
     bisect: bool = False
     disable_fail_fast: bool = False  # the default run goes on to the emulator after a failure too
     is_trial: bool = False  # see `trial`
+    good_end: WheelOptions | None = None  # see `against`
 
     def without_baseline(self) -> "Policy":
         """Return the policy of a run that compares with no other wheel, so that every failure counts."""
-        return replace(self, baseline=NO_BASELINE, gate="all")
+        return replace(self, baseline=NO_BASELINE, gate="all", good_end=None)
+
+    def against(self, good_end: WheelOptions) -> "Policy":
+        """Return the policy whose baseline is a bisection's good end, which may be on another index than the wheel."""
+        return replace(self, baseline=good_end.flashinfer, good_end=good_end)
 
     def trial(self) -> "Policy":
         """Return the policy for one wheel of a bisection, which only asks whether a failure shows.
@@ -88,6 +93,16 @@ class SpeedOptions:
     # A run that can compare nothing is an error. That is not so if only a stage asked, since a workflow also has to
     # serve the wheels that have no baseline.
     is_required: bool = True
+    keeps_workloads: bool = False  # see `without_timing`
+
+    @property
+    def has_workloads(self) -> bool:
+        """Whether the tests run that exist only to be timed."""
+        return self.compare_speed or self.keeps_workloads
+
+    def without_timing(self) -> "SpeedOptions":
+        """Return the options of a run that has the same tests, and times none of them."""
+        return SpeedOptions(keeps_workloads=self.has_workloads)
 
 
 @dataclass(frozen=True)
@@ -107,6 +122,7 @@ class ShardOptions:
     rules: dict[str, str]  # the text of each file, by its name
     waivers: dict[str, str]  # the same
     bisected: tuple["str | CauseTrace", ...]  # the causes whose first bad wheel is known
+    gpu_stage: str | None = None  # in a stage that `compile_first` has added, the name of the one that it builds for
 
 
 @dataclass(frozen=True)

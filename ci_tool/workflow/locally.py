@@ -3,6 +3,7 @@
 import functools
 from pathlib import Path
 
+from ci_tool.base.errors import CannotTest
 from ci_tool.base.machine import inspect_machine
 from ci_tool.base.progress import Progress
 from ci_tool.config.settings import load_settings
@@ -50,4 +51,16 @@ def run_workflow(plan: Plan, request: RunRequest, output: Output, progress: Prog
         )
         if plan.fail_fast and report.verdict != "pass":
             break
-    return merged_report()
+    merged = merged_report()
+    if request.speed.compare_speed and merged.verdict == "pass":
+        _require_a_comparison(merged)
+    return merged
+
+
+def _require_a_comparison(merged: Report) -> None:
+    """Raise if --compare-speed has compared nothing. No shard can tell, since any one of them may have no workload."""
+    if not any(measurement.comparison for test in merged.tests for measurement in test.measurements):
+        raise CannotTest(
+            "speed was not compared: no stage has run a test with a workload to its end",
+            "Select a stage that has one, or leave out --compare-speed.",
+        )

@@ -9,12 +9,14 @@ from ci_tool.config.stages import WorkflowStage
 from ci_tool.workflow.plan import PlannedStage
 from ci_tool.workflow.stage_files import canonical_suite_name
 
-# A planned stage may differ from a required one in these keys. It may have more suites, a higher `min_passed` or a
-# higher level, which are compared on their own. The other keys do not change what is tested.
+# A planned stage may differ from a required one in these keys. It may have more suites, a higher `min_passed`, a higher
+# level or a comparison of speed, which are compared on their own. The other keys do not change what is tested.
 _KEYS_THAT_MAY_DIFFER = {
     "suites",
     "min_passed",
     "level",
+    "compare_speed",
+    "speed_threshold",
     "shards",
     "compile_shards",
     "runner",
@@ -69,7 +71,14 @@ def _runs_in_full(required: WorkflowStage, planned: PlannedStage | None) -> bool
         and stage.model_dump(exclude=_KEYS_THAT_MAY_DIFFER) == required.model_dump(exclude=_KEYS_THAT_MAY_DIFFER)
         and _suites_of(stage) >= _suites_of(required)
         and stage.min_passed >= required.min_passed
+        and _compares_speed_as(stage, required)
     )
+
+
+def _compares_speed_as(stage: WorkflowStage, required: WorkflowStage) -> bool:
+    if not required.compare_speed:
+        return True
+    return stage.compare_speed and stage.speed_threshold == required.speed_threshold
 
 
 def _suites_of(stage: WorkflowStage) -> set[str]:

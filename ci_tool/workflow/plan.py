@@ -153,6 +153,13 @@ class Plan(BaseModel):
             raise UsageError(f"the plan has no shard {name!r}", suggest(name, shards, "shards"))
         return shards[name]
 
+    def gpu_stage_of(self, stage: WorkflowStage) -> WorkflowStage | None:
+        """Return the stage whose `compile_first` has added this one, or None if the workflow itself has it."""
+        for planned in self.stages:
+            if planned.stage.compile_first and planned.stage.compile_stage_name == stage.name:
+                return planned.stage
+        return None
+
     def planned_shards(self) -> list[ShardInfo]:
         """Return every shard's entry, with the level that it has to reach. One that only reads source has none."""
         entries = []

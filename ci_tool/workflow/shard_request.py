@@ -7,7 +7,7 @@ from ci_tool.base import redact
 from ci_tool.base.errors import UsageError
 from ci_tool.base.wheel_options import WheelOptions
 from ci_tool.config.stages import WorkflowStage
-from ci_tool.run.request import Policy, RunRequest, ShardOptions, TestOptions
+from ci_tool.run.request import Policy, RunRequest, ShardOptions, SpeedOptions, TestOptions
 from ci_tool.workflow.plan import Plan, Shard
 from ci_tool.workflow.plan_secrets import restore_baseline
 
@@ -25,6 +25,7 @@ def request_for_shard(plan: Plan, shard: Shard, command_line: RunRequest, *, dea
         kernels=dataclasses.replace(command_line.kernels, prebuilt=command_line.kernels.prebuilt or stage.prebuilt),
         config=command_line.config,
         policy=_policy(plan, command_line.policy, command_line.config.folder),
+        speed=_speed_options(plan, stage, command_line.speed),
         shard=_shard_options(plan, shard, deadline),
     )
     if command_line.tests.level == "auto":
@@ -85,8 +86,20 @@ def _policy(plan: Plan, given: Policy, config: Path | None) -> Policy:
     )
 
 
+def _speed_options(plan: Plan, stage: WorkflowStage, given: SpeedOptions) -> SpeedOptions:
+    gpu_stage = plan.gpu_stage_of(stage)
+    if gpu_stage:  # this stage only builds the modules that the other one will time
+        return _speed_options(plan, gpu_stage, given).without_timing()
+    return SpeedOptions(
+        compare_speed=given.compare_speed or stage.compare_speed,
+        speed_threshold=given.speed_threshold or stage.speed_threshold,
+        is_required=given.compare_speed,
+    )
+
+
 def _shard_options(plan: Plan, shard: Shard, deadline: float) -> ShardOptions:
     stage = shard.stage
+    gpu_stage = plan.gpu_stage_of(stage)
     return ShardOptions(
         name=shard.name,
         workflow=plan.workflow,
@@ -101,6 +114,7 @@ def _shard_options(plan: Plan, shard: Shard, deadline: float) -> ShardOptions:
         rules=plan.rules,
         waivers=plan.waivers,
         bisected=tuple(plan.bisected),
+        gpu_stage=gpu_stage.name if gpu_stage else None,
     )
 
 

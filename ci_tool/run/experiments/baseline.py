@@ -151,6 +151,8 @@ class BaselineSource:
         options = dataclasses.replace(
             without_prebuilt_kernels(request.wheel), flashinfer=spec, sha256=None, stale_days=None
         )
+        if request.policy.good_end:
+            options = dataclasses.replace(options, index_url=request.policy.good_end.index_url)
         if recipe is None:
             return options
         versions = {package.name: package.version for package in recipe.lock.packages if package.version}

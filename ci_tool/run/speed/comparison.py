@@ -23,6 +23,10 @@ _PERCENT_ON_THE_HOST = 10
 _NOT_COMPARED = "speed was not compared"
 
 
+class NoWorkload(CannotTest):
+    """None of the tests that ran has anything to time."""
+
+
 def threshold_at(level: Level, options: SpeedOptions) -> float:
     """Return by which share a workload may be slower."""
     default = _PERCENT_ON_A_GPU if level.on_gpu else _PERCENT_ON_THE_HOST
@@ -37,19 +41,24 @@ def require_a_baseline(source: BaselineSource) -> None:
         raise UsageError(f"--compare-speed needs a baseline: {error.message}", error.hint) from None
 
 
-def compare_speed(
-    runs: Sequence[JobRun], runner: Runner, source: BaselineSource, *, on_baseline: Callable[[BaselineFacts], None]
-) -> CannotTest | None:
-    """Add their measurements to the tests that have workloads. If no time could be compared, return why."""
-    tests = [
+def tests_with_workloads(runs: Sequence[JobRun]) -> list[JobTest]:
+    """Return the tests that have something to time, and have not failed."""
+    return [
         JobTest(run, test)
         for run in runs
         for test in run.with_outcome("passed", "needs-gpu")
         if test in run.with_workloads
     ]
+
+
+def compare_speed(
+    runs: Sequence[JobRun], runner: Runner, source: BaselineSource, *, on_baseline: Callable[[BaselineFacts], None]
+) -> CannotTest | None:
+    """Add their measurements to the tests that have workloads. If no time could be compared, return why."""
+    tests = tests_with_workloads(runs)
     if not tests:
         hint = "Choose a built-in suite that has one, or use the fixture `timed` or pytest-benchmark in your tests."
-        return CannotTest(f"{_NOT_COMPARED}: no test with a workload has run to its end", hint)
+        return NoWorkload(f"{_NOT_COMPARED}: no test with a workload has run to its end", hint)
     baseline = source.prepare()
     if isinstance(baseline, UnusableBaseline):
         return _without_a_baseline(baseline)
@@ -109,7 +118,7 @@ class _Comparison:
 
     def _time_with_equal_packages(self, tests: Sequence[JobTest]) -> dict[JobTest, list[Measurement]]:
         """Time the candidate against the baseline's code on the candidate's packages, if those differ."""
-        if not tests:
+        if not tests or self.source.context.request.policy.is_trial:  # a bisection does not ask for the owner
             return {}
         try:
             target = self.source.with_the_candidates_packages(self.baseline)

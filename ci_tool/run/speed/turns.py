@@ -106,6 +106,8 @@ def _without_idle_builds(target: Target) -> Target:
 
 def _timing_in(run: JobRun, test: JobTest) -> Timing:
     result = run.result_of(test.id)
+    if result.outcome == "not-run" and run.abort_reason:  # such as a module that this machine cannot build
+        result = replace(result, detail=run.abort_reason.message)
     if result.outcome not in ("passed", "needs-gpu"):
         return Timing(result, {})
     values = {(key.name, key.quantity): value for key, value in run.measured.items() if key.test == test.id}

@@ -36,6 +36,9 @@ EDITS = st.tuples(st.integers(0, len(SOUND_WORKFLOW)), st.sampled_from([*"\n -:[
         (COMMAND | {"gpu": "H100"}, "accept_needs_gpu", True),
         ({"name": "A", "suites": "builtin:rope"}, "accept_needs_gpu", True),
         (COMMAND, "fail_on", "warnings"),
+        (COMMAND, "speed_threshold", 5),
+        (SOURCE, "compare_speed", True),
+        (SOURCE, "speed_threshold", 5),
         (SOURCE, "cuda", 12),
         (SOURCE, "arch", "8.0"),
         (SOURCE, "with", "numpy"),
@@ -49,6 +52,16 @@ def test_a_key_without_effect_is_refused(tmp_path, stage, key, value):
     assert load_workflow(str(path), None).stages
     path.write_text(yaml.dump({"stages": [stage | {key: value}]}))
     with pytest.raises(ConfigError, match=r"workflow.yaml:\d: \w+ has no effect"):
+        load_workflow(str(path), None)
+
+
+def test_a_stage_cannot_compare_speed_in_a_workflow_without_a_baseline(tmp_path):
+    path = tmp_path / "workflow.yaml"
+    stages = [COMMAND | {"compare_speed": True, "speed_threshold": "2.5%"}]
+    path.write_text(yaml.dump({"baseline": "release", "stages": stages}))
+    assert load_workflow(str(path), None).stages[0].speed_threshold == 2.5
+    path.write_text(yaml.dump({"baseline": "none", "stages": stages}))
+    with pytest.raises(ConfigError, match="compare_speed has no effect in Host: it needs a baseline"):
         load_workflow(str(path), None)
 
 

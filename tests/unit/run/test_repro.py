@@ -34,6 +34,7 @@ SHARD = ShardOptions(
 )
 IN_A_SHARD = dataclasses.replace(PLAIN, shard=SHARD)
 NEEDS_ITS_SETUP = dataclasses.replace(PLAIN, shard=dataclasses.replace(SHARD, stands_alone=False))
+COMPILES_FIRST = dataclasses.replace(PLAIN, shard=dataclasses.replace(SHARD, name="A-compile-1", gpu_stage="A"))
 WHERE = "--flashinfer 0.7.0 --level host --arch 9.0a"
 
 
@@ -46,6 +47,7 @@ WHERE = "--flashinfer 0.7.0 --level host --arch 9.0a"
         (PLAIN, SCRIPT, "t.py::a", f"{WHERE} --log '*.log' -- bash 'my script.sh'"),
         (IN_A_SHARD, SUITE, "t.py::a", f"{WHERE} --suite t.py::a"),
         (IN_A_SHARD, SUITE, None, f"--workflow nightly --stage-list A-1 {WHERE}"),
+        (COMPILES_FIRST, SUITE, None, f"--workflow nightly --stage-list A {WHERE}"),
         (NEEDS_ITS_SETUP, SUITE, "t.py::a", f"--workflow nightly --stage-list A-1 {WHERE}"),
     ],
 )

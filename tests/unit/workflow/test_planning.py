@@ -245,6 +245,7 @@ def write_post_merge(stage):
     ("changes", "stands_in"),
     [
         ({"suites": ["rope", "model"], "min_passed": 9, "shards": 3, "timeout_minutes": 5}, True),
+        ({"compare_speed": True, "speed_threshold": 3}, True),
         ({"suites": ["model"]}, False),
         ({"min_passed": 4}, False),
         ({"pytest_args": "-k bf16"}, False),
@@ -255,6 +256,14 @@ def test_a_post_merge_stage_stands_in_for_pre_merges_only_if_it_tests_as_much(pr
     project([stage])
     write_post_merge(stage | changes)
     assert plan_for(post_merge=True).partial == ([] if stands_in else ["Host not run in full"])
+
+
+@pytest.mark.parametrize("changes", [{"compare_speed": False}, {"speed_threshold": 50}])
+def test_a_post_merge_stage_has_to_compare_speed_as_pre_merges_does(project, changes):
+    stage = {"name": "Host", "suites": ["rope"], "compare_speed": True}
+    project([stage])
+    write_post_merge(stage | changes)
+    assert plan_for(post_merge=True).partial == ["Host not run in full"]
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,8 @@
 import pytest
 
 from ci_tool.base.wheel_options import WheelOptions
-from ci_tool.run.request import RunRequest
+from ci_tool.config.stages import WorkflowStage
+from ci_tool.run.request import RunRequest, SpeedOptions
 from ci_tool.workflow.plan import Plan
 from ci_tool.workflow.shard_request import request_for_shard
 
@@ -52,3 +53,37 @@ def test_the_command_line_adds_to_a_stages_packages_and_replaces_its_other_keys(
 )
 def test_which_stages_can_be_reproduced_without_their_workflow(stage, stands_alone):
     assert request_of(stage).shard.stands_alone == stands_alone
+
+
+KEYS = {"compare_speed": True, "speed_threshold": 3}
+UNTYPED = SpeedOptions()
+TYPED = SpeedOptions(compare_speed=True)
+
+
+@pytest.mark.parametrize(
+    ("shard", "keys", "given", "expected"),
+    [
+        ("A-1", {}, UNTYPED, SpeedOptions(is_required=False)),
+        ("A-1", KEYS, UNTYPED, SpeedOptions(compare_speed=True, speed_threshold=3, is_required=False)),
+        ("A-1", KEYS, TYPED, SpeedOptions(compare_speed=True, speed_threshold=3)),
+        ("A-1", {}, TYPED, TYPED),
+        (
+            "A-1",
+            KEYS,
+            SpeedOptions(speed_threshold=7),
+            SpeedOptions(compare_speed=True, speed_threshold=7, is_required=False),
+        ),
+        ("A-compile-1", {}, UNTYPED, UNTYPED),
+        ("A-compile-1", KEYS, UNTYPED, SpeedOptions(keeps_workloads=True)),
+        ("A-compile-1", {}, TYPED, SpeedOptions(keeps_workloads=True)),
+    ],
+)
+def test_which_shards_compare_speed(shard, keys, given, expected):
+    stage = WorkflowStage(name="A", suites=["rope"], gpu="H100", compile_first=True, **keys)
+    stages = [
+        {"stage": stage.compile_stage(1), "indexes": [1], "level": "compile"},
+        {"stage": stage, "indexes": [1], "level": "gpu"},
+    ]
+    plan = Plan(workflow="w", stages=stages, candidate={"version": "0.6.0", "url": URL})
+    request = request_for_shard(plan, plan.shard(shard), RunRequest(WheelOptions(), speed=given), deadline=0)
+    assert request.speed == expected
