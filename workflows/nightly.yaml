@@ -8,6 +8,7 @@ stages:
   - name: Host
     suites: [builtin:all]
     level: host
+    compare_speed: true
     min_passed: 400  # so that a wheel for which most tests skip themselves cannot pass
 
   # These need no GPU either. At the host level, `gpu` only says which card to imitate. Most FP4 and MoE functions are
@@ -22,6 +23,7 @@ stages:
     suites: [builtin:all]
     level: host
     gpu: B200
+    compare_speed: true  # some workloads, such as FP4's, run only on this card
     min_passed: 400
 
   # Building kernels takes most of this stage's time. Every shard needs mostly the same kernels, so more than two
@@ -29,6 +31,7 @@ stages:
   - name: Emulate
     suites: [builtin:all]
     level: emulate
+    compare_speed: true
     shards: 2
     min_passed: 400
 
@@ -36,6 +39,7 @@ stages:
   - name: A30
     suites: [builtin:rope, builtin:paged-attention, builtin:model]
     gpu: A30
+    compare_speed: true
     compile_first: true
     compile_shards: 2
     min_passed: 400
@@ -43,6 +47,7 @@ stages:
   - name: H100
     suites: [builtin:rope, builtin:paged-attention, builtin:model]
     gpu: H100
+    compare_speed: true
     compile_first: true
     compile_shards: 4
     min_passed: 400
