@@ -48,13 +48,17 @@ class ReproCommands:
         needs_timing: bool = False,
     ) -> str:
         """Return the command that runs one test of a job, or with None all of it, where it failed."""
+        speed = self.request.speed
+        # Unlike the stage's key, the option is not in the workflow. It adds the workloads to a stage's tests.
+        if speed.compare_speed and speed.is_required and self._needs_its_workflow(job, test):
+            needs_timing = True
         # A script gets this far only once its earlier failures are let through.
         follows_other_failures = bool(job.left_out or job.forgiven_steps)
         options = self._options(level, arch, needs_baseline=needs_baseline or needs_timing or follows_other_failures)
         if follows_other_failures:
             options += self._options_that_let_failures_through()
         if needs_timing:
-            threshold = self.request.speed.speed_threshold
+            threshold = speed.speed_threshold
             options += ["--compare-speed", *_option("--speed-threshold", threshold and f"{threshold:g}")]
 
         if job.accepts_needs_gpu and not level_named(level).computes:  # or it would not pass once it is mended

@@ -8,7 +8,7 @@ from ci_tool.base.wheel_options import WheelOptions
 from ci_tool.report.model import WheelInfo
 from ci_tool.run.jobs import TestJob
 from ci_tool.run.repro import ReproCommands
-from ci_tool.run.request import Policy, RunRequest, ShardOptions
+from ci_tool.run.request import Policy, RunRequest, ShardOptions, SpeedOptions
 from ci_tool.run.test_id import TestItem
 
 OLD_TEST = TestItem("/project/tests/t.py", "old")
@@ -35,6 +35,7 @@ SHARD = ShardOptions(
 IN_A_SHARD = dataclasses.replace(PLAIN, shard=SHARD)
 NEEDS_ITS_SETUP = dataclasses.replace(PLAIN, shard=dataclasses.replace(SHARD, stands_alone=False))
 COMPILES_FIRST = dataclasses.replace(PLAIN, shard=dataclasses.replace(SHARD, name="A-compile-1", gpu_stage="A"))
+WITH_THE_OPTION = dataclasses.replace(IN_A_SHARD, speed=SpeedOptions(compare_speed=True))
 WHERE = "--flashinfer 0.7.0 --level host --arch 9.0a"
 
 
@@ -47,6 +48,8 @@ WHERE = "--flashinfer 0.7.0 --level host --arch 9.0a"
         (PLAIN, SCRIPT, "t.py::a", f"{WHERE} --log '*.log' -- bash 'my script.sh'"),
         (IN_A_SHARD, SUITE, "t.py::a", f"{WHERE} --suite t.py::a"),
         (IN_A_SHARD, SUITE, None, f"--workflow nightly --stage-list A-1 {WHERE}"),
+        (WITH_THE_OPTION, SUITE, None, f"--workflow nightly --stage-list A-1 {WHERE} --compare-speed"),
+        (WITH_THE_OPTION, SUITE, "t.py::a", f"{WHERE} --suite t.py::a"),
         (COMPILES_FIRST, SUITE, None, f"--workflow nightly --stage-list A {WHERE}"),
         (NEEDS_ITS_SETUP, SUITE, "t.py::a", f"--workflow nightly --stage-list A-1 {WHERE}"),
     ],
