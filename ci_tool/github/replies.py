@@ -58,7 +58,9 @@ def run_triggered(plan: Plan, origin: str, marker: RunMarker) -> str:
         ("Stages", ", ".join(shard.name for shard in plan.shards)),
     ]
     if plan.baseline != NO_BASELINE:
-        facts.append(("Baseline", f"{plan.baseline}, if a test fails"))
+        compares_speed = any(shard.stage.compare_speed for shard in plan.shards)
+        when = "to compare speed, and if a test fails" if compares_speed else "if a test fails"
+        facts.append(("Baseline", f"{plan.baseline}, {when}"))
     facts += [("Partly", reason) for reason in plan.partial]
     facts += [("Warning", warning) for warning in plan.warnings]
 

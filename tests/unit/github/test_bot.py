@@ -7,6 +7,7 @@ import pytest
 
 from ci_tool.base.errors import UsageError
 from ci_tool.github.bot import Bot, Ticket
+from ci_tool.github.replies import RunMarker, run_triggered
 from ci_tool.report.model import Report
 from ci_tool.workflow.plan import Plan
 from harness.github import BOT, read_outputs
@@ -244,3 +245,12 @@ def test_a_run_starts_only_from_the_kernels_of_a_scheduled_run(github, comment, 
     uploader = github.add_run("ci-tool-nightly.yml", event=trigger)
     github.add_artifact(uploader, "nightly-kernels")
     assert handle(comment("/bot run")).get("kernels-run") == (str(uploader["id"]) if is_taken else None)
+
+
+@pytest.mark.parametrize("compare_speed", [True, False])
+def test_the_first_comment_says_what_the_baseline_is_for(compare_speed):
+    stage = {"name": "Unit", "suites": ["test_it.py"], "compare_speed": compare_speed}
+    stages = [{"stage": stage, "indexes": [1], "level": "host"}]
+    plan = Plan.model_validate({"workflow": "w", "stages": stages, "candidate": WHEEL, "baseline": "0.5.0"})
+    text = run_triggered(plan, "", RunMarker(1, "a" * 40, "ci-tool", "running"))
+    assert ("0.5.0, to compare speed" in text) == compare_speed
