@@ -100,12 +100,11 @@ def summarise(report: Report) -> list[str]:
     by_result = defaultdict(list)
     for each in times:
         by_result[each.measurement.result].append(each)
-    has_several_stages = len({each.stage for each in measured}) > 1
 
     def listing(title: str, entries: Sequence[Measured], describe: Callable[[Measured], str] | None) -> list[str]:
         texts = []
         for each in entries[:_MOST_LISTED]:
-            name = workload_name(each.measurement.name, each.test, each.stage if has_several_stages else None)
+            name = _name_among(each, measured)
             texts.append(f"{name}: {describe(each)}" if describe else name)
         if len(entries) > _MOST_LISTED:
             texts.append(f"and {len(entries) - _MOST_LISTED} more in report.html")
@@ -121,6 +120,17 @@ def summarise(report: Report) -> list[str]:
         *listing("not compared, for lack of times on the baseline", by_result[None], None),
         *listing("counts, which are not judged", changed_first, lambda each: describe_count(each.measurement)),
     ]
+
+
+def _name_among(one: Measured, others: Sequence[Measured]) -> str:
+    """Return a workload's name, with its test and its stage only where they tell it from others of that name."""
+    name = one.measurement.name
+    namesakes = [each for each in others if each.measurement.name == name]
+    if any(each.stage != one.stage for each in namesakes):
+        return workload_name(name, one.test, one.stage)
+    if any(each.test != one.test for each in namesakes):
+        return workload_name(name, one.test)
+    return shorten(name, _LONGEST_NAME)
 
 
 def _totals(compared: Sequence[Measured]) -> list[str]:

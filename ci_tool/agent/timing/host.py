@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import statistics
 import sys
 from collections.abc import Callable
 from time import perf_counter
@@ -13,7 +12,7 @@ from .stopwatch import stopwatch
 # These are on the wall clock, so the agent's work counts towards them.
 _BATCH_SECONDS = 0.004  # long enough to take in what happens only once in several calls
 _WARM_UP_SECONDS = 0.02
-_TIMING_SECONDS = 0.15
+_TIMING_SECONDS = 0.2
 _FEWEST_BATCHES = 5
 
 
@@ -25,7 +24,7 @@ def seconds_for(call: Callable[[], object]) -> float:
     times: list[float] = []
     while len(times) < _FEWEST_BATCHES or perf_counter() < deadline:
         times.append(_time_a_batch(call, _BATCH_SECONDS))
-    return undisturbed(times)
+    return min(times)  # other work on the machine can only add to a time
 
 
 def calibrate() -> None:
@@ -35,11 +34,6 @@ def calibrate() -> None:
     from ..fake_cuda import timed_calls
 
     timed_calls.calibrate()
-
-
-def undisturbed(times: list[float]) -> float:
-    """Return the lower quartile. Other work on the machine can only add to a time, and the very least may be luck."""
-    return statistics.quantiles(times, n=4, method="inclusive")[0]
 
 
 def _time_a_batch(call: Callable[[], object], seconds: float) -> float:

@@ -62,7 +62,7 @@ class Workloads:
         with stopwatch.running:
             yield
         if benchmark.stats and not benchmark.has_error and _leaves_out_the_agent(benchmark):
-            _report(_BENCHMARK, "host-time", benchmark.stats["q1"])
+            _report(_BENCHMARK, "host-time", benchmark.stats["min"])
 
 
 def _measure(call: Callable[[], object]) -> dict[Quantity, float]:

@@ -24,12 +24,20 @@ def test_each_result_is_counted_and_those_that_matter_are_named():
         "5 workloads compared with 0.6.0: 1 slower, 1 could not tell, 2 within the threshold, 1 faster. "
         "The threshold is 10%"
     )
-    assert slower == f"slower: w0 ({DECODE}): 1.25 times as long (1.21 to 1.29)"
+    assert slower == "slower: w0: 1.25 times as long (1.21 to 1.29)"
     assert unclear == (
-        f"could not tell, which is no claim of equal speed: w4 ({DECODE}): "
-        "the smallest change that it could have seen is 38%"
+        "could not tell, which is no claim of equal speed: w4: the smallest change that it could have seen is 38%"
     )
-    assert alone == f"not compared, for lack of times on the baseline: w5 ({DECODE})"
+    assert alone == "not compared, for lack of times on the baseline: w5"
+
+
+@pytest.mark.parametrize(("field", "with_stage"), [("id", False), ("stage", True)])
+def test_workloads_of_one_name_are_told_apart(field, with_stage):
+    night = timed(1, timing("slowdown"))
+    [test] = [test for test in night["tests"] if test["id"] == DECODE]
+    night["tests"].append(test | {field: "other", "measurements": [timing("faster")]})
+    where = f"{DECODE}, in {test['stage']}" if with_stage else DECODE
+    assert f"slower: plan ({where}): 1.25 times as long (1.21 to 1.29)" in speed.summarise(Report.model_validate(night))
 
 
 @pytest.mark.parametrize(
@@ -56,7 +64,7 @@ def test_it_says_what_was_timed(level, quantity, ending):
     ],
 )
 def test_counts_are_neither_times_nor_judged(count, text):
-    assert lines(count) == [f"counts, which are not judged: plan ({DECODE}): {text}"]
+    assert lines(count) == [f"counts, which are not judged: plan: {text}"]
 
 
 def test_long_lists_are_cut_after_the_least_certain():
