@@ -8,6 +8,7 @@ from typing import Any
 
 from .. import events, protocol
 from ..hooks.imports import Callback
+from ..timing.stopwatch import stopwatch
 from . import library_launches
 from .launches import module_function, triton_function
 
@@ -46,14 +47,14 @@ class _CountingModule:
         if name.startswith("__"):
             raise AttributeError(name)
         function = getattr(self._module, name)
-        if not callable(function):
+        with stopwatch.paused:
+            is_launch = callable(function) and module_function(self._name, name).is_launch
+        if not is_launch:  # so `plan`, which is timed on the host, has nothing of the agent around it
             return function
-        is_launch = module_function(self._name, name).is_launch
 
         def call(*args: Any, **kwargs: Any) -> Any:
             result = function(*args, **kwargs)
-            if is_launch:
-                events.count_launch()
+            events.count_launch()
             return result
 
         return call
