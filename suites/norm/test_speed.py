@@ -14,7 +14,7 @@ WIDTH = 4096
 
 def test_fused_add_rmsnorm(case, timed):
     """Each call adds a normed row to the residual. That grows only until the rounding swallows what is added."""
-    tokens = sized(PREFILL_TOKENS, emulated=16)
+    tokens = sized(PREFILL_TOKENS, emulated=128)
     x = normal(case, tokens, WIDTH)
     residual = normal(case, tokens, WIDTH)
     weight = torch.ones(WIDTH, dtype=case.dtype, device="cuda")

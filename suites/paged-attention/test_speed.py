@@ -64,7 +64,7 @@ def test_decode_plan(case, timed):
 
 @pytest.mark.needs(since="0.2.2")  # for `out`
 def test_decode(case, timed):
-    lengths = sized(DECODE_LENGTHS, emulated=[100])
+    lengths = sized(DECODE_LENGTHS, emulated=[100, 400])
     wrapper, plan, pages = decoding(case, lengths)
     plan()
     time_run(case, timed, "decode", wrapper, pages, tokens=len(lengths))
@@ -77,7 +77,7 @@ def test_prefill_plan(case, timed):
 
 @pytest.mark.needs(since="0.2.2")
 def test_prefill(case, timed):
-    lengths = sized(PREFILL, emulated=Lengths(qo=[16], kv=[48]))
+    lengths = sized(PREFILL, emulated=Lengths(qo=[32, 5], kv=[32, 70]))
     wrapper, plan, pages = prefilling(case, lengths)
     plan()
     time_run(case, timed, "prefill", wrapper, pages, tokens=sum(lengths.qo))

@@ -18,7 +18,7 @@ CONTEXT = 8192
 
 def test_rope(case, timed):
     """A rotation keeps the length of each pair, so the values stay finite however often it is repeated in place."""
-    tokens = sized(PREFILL_TOKENS, emulated=32)
+    tokens = sized(PREFILL_TOKENS, emulated=128)
     widths = [heads * HEAD_DIM for heads in (QO_HEADS, KV_HEADS, KV_HEADS)]
     q, k, _ = normal(case, tokens, sum(widths)).split(widths, dim=1)
     positions = torch.arange(CONTEXT - tokens, CONTEXT).cuda()

@@ -8,10 +8,12 @@ from kernelcheck.workloads import DECODE_REQUESTS, normal, sized, time_kernels, 
 
 pytestmark = workload_marks()
 
+VOCABULARY = 128256
+
 
 def test_top_k_top_p(case, timed):
-    requests, vocabulary = sized((DECODE_REQUESTS, 128256), emulated=(1, 8192))
-    scores = normal(case, requests, vocabulary, std=4.0, dtype=torch.float32)  # a few dozen tokens carry each row
+    requests = sized(DECODE_REQUESTS, emulated=1)
+    scores = normal(case, requests, VOCABULARY, std=4.0, dtype=torch.float32)  # a few dozen tokens carry each row
     if kernels_run():
         scores = scores.softmax(dim=-1)
     top_k = torch.full((requests,), 50, dtype=torch.int32, device="cuda")

@@ -8,6 +8,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from types import FrameType
 from typing import Any, NoReturn
 
 import torch
@@ -19,6 +20,8 @@ from ..fake_cuda import tensors
 from ..needs_gpu import errors
 from ..protocol import EnvVar
 from ..settings import AT_START
+from ..timing.stopwatch import stopwatch
+from . import counts
 from .addresses import TensorAddresses, to_dlpack
 from .errors import EmulatorLimit, KernelFault
 from .interface import slot_of
@@ -41,13 +44,15 @@ def install() -> None:
     host_address_of_storage = torch.UntypedStorage.data_ptr
 
     def address_of_tensor(tensor: torch.Tensor) -> Any:
-        if tensors.is_on_device(tensor):
-            return addresses.of_tensor(tensor)
+        with stopwatch.paused:
+            if tensors.is_on_device(tensor):
+                return addresses.of_tensor(tensor)
         return host_address_of_tensor(tensor)
 
     def address_of_storage(storage: Any) -> Any:
-        if tensors.is_device_storage(storage):
-            return addresses.of_storage(storage)
+        with stopwatch.paused:
+            if tensors.is_device_storage(storage):
+                return addresses.of_storage(storage)
         return host_address_of_storage(storage)
 
     torch.Tensor.data_ptr = address_of_tensor
@@ -60,7 +65,7 @@ def on_device(arguments: object) -> Iterator[None]:
 
     `arguments` holds the tensors of that work. After a limit, their values count as not computed.
     """
-    with _lock:
+    with stopwatch.paused, _lock:
         try:
             yield
         except KernelFault as fault:
@@ -105,7 +110,8 @@ class LoadedModule:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        return _wrapped(getattr(self._loaded, name))
+        with stopwatch.paused:
+            return _wrapped(getattr(self._loaded, name))
 
     __getitem__ = __getattr__
 
@@ -122,12 +128,25 @@ def _wrapped(value: Any) -> Any:
 
 
 def _call(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a function of a module. Of all that this takes, only FlashInfer's C++ counts towards a workload's time."""
+    around_the_cpp = stopwatch.running if stopwatch.is_running else contextlib.nullcontext()
+    with stopwatch.paused:
+        return _call_converted(function, arguments, caller=sys._getframe(1), around_the_cpp=around_the_cpp)
+
+
+def _call_converted(
+    function: Callable[..., Any],
+    arguments: tuple[Any, ...],
+    *,
+    caller: FrameType,
+    around_the_cpp: contextlib.AbstractContextManager[None],
+) -> Any:
     """Call a function of a module, with the imitated device's tensors turned into CUDA tensors."""
     import tvm_ffi
 
     runtime = _runtime()
     # The caller's variables give the tensors their names in messages. Of several names, the first one wins.
-    names_by_id = {id(value): name for name, value in reversed(sys._getframe(1).f_locals.items())}
+    names_by_id = {id(value): name for name, value in reversed(caller.f_locals.items())}
     names_by_slot: dict[int, str | None] = {}
 
     def convert(value: Any) -> Any:
@@ -141,7 +160,10 @@ def _call(function: Callable[..., Any], *arguments: Any) -> Any:
 
     with on_device(arguments), runtime.raising():
         runtime.name_of = lambda address: names_by_slot.get(slot_of(address))
-        return _wrapped(function(*map(convert, arguments)))
+        converted = convert(arguments)
+        with around_the_cpp:
+            result = function(*converted)
+        return _wrapped(result)
 
 
 @functools.cache
@@ -175,5 +197,6 @@ def _limit_behind(fault: KernelFault) -> EmulatorLimit | None:
 
 def _report_limit(limit: EmulatorLimit, arguments: object) -> None:
     tensors.mark_launch(arguments)  # what the kernel should have written is not there
+    counts.add_uncounted_launch()
     errors.emulator_limits_reached += 1
     events.emit(protocol.LimitReached(kind="limit-reached", test=process_role.current_test(), limit=str(limit)))

@@ -94,7 +94,7 @@ class Launch(ctypes.Structure):
 
 
 class LaunchOutcome(ctypes.Structure):
-    """How a launch ended, and where. It is `Outcome` in C++."""
+    """How a launch ended, where, and how much work it was. It is `Outcome` in C++."""
 
     _fields_ = (
         ("address", ctypes.c_uint64),
@@ -104,4 +104,6 @@ class LaunchOutcome(ctypes.Structure):
         ("instruction", ctypes.c_uint32),
         ("thread", ctypes.c_uint32),
         ("block", ctypes.c_uint32 * 3),
+        ("instructions", ctypes.c_uint64),
+        ("global_bytes", ctypes.c_uint64),
     )

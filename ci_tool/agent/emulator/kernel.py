@@ -10,6 +10,7 @@ import subprocess
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from . import counts
 from .errors import EmulatorLimit, KernelFault
 from .interface import (
     CELL_SIZE,
@@ -146,6 +147,7 @@ class PtxKernel:
                 memory.remove(launch.grid_workspace)
         if outcome.status != LaunchStatus.FINISHED:
             raise self._error(outcome, shape, name_of)
+        counts.add_launch(instructions=outcome.instructions, global_bytes=outcome.global_bytes)
 
     def _shared_size(self, shape: LaunchShape) -> int:
         if shape.dynamic_shared:

@@ -18,6 +18,7 @@ from typing import NamedTuple
 from .. import events
 from ..build.builder import Builder
 from ..build.recipe import ModuleRecipe, digest
+from ..timing.stopwatch import stopwatch
 from . import native_build, recipes
 from .runtime import CudaRuntime
 
@@ -48,7 +49,8 @@ class ModuleLoader:
             if _REPLACED_SYMBOL.fullmatch(symbol):
                 return self._runtime.address_of(symbol)
             try:
-                return self._deferred_address(symbol, parts)
+                with stopwatch.paused:
+                    return self._deferred_address(symbol, parts)
             except Exception as error:  # an exception cannot pass through the dynamic loader
                 return self._runtime.address_that_raises(error)
 

@@ -13,6 +13,7 @@ from ctypes import POINTER, c_char_p, c_int, c_size_t, c_void_p
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from ..timing.stopwatch import stopwatch
 from . import card, cuda_types
 from .cuda_types import CudaError, Dim3, FunctionAttributes, LaunchConfig
 from .errors import EmulatorLimit
@@ -127,7 +128,8 @@ class CudaRuntime:
 
         def call(*arguments: Any) -> Any:
             try:
-                return function(*arguments) or 0
+                with stopwatch.paused:
+                    return function(*arguments) or 0
             except _ReturnedError as returned:
                 self._last_error = returned.error
                 return returned.error

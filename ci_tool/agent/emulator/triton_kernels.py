@@ -14,7 +14,8 @@ import torch
 from .. import events
 from ..fake_cuda import tensors
 from ..needs_gpu.errors import chain
-from . import executor, triton_floats
+from ..timing.stopwatch import stopwatch
+from . import counts, executor, triton_floats
 from .errors import EmulatorLimit, KernelFault
 from .interface import SLOT_SIZE
 from .memory import MemoryAccess, is_device_address
@@ -39,6 +40,7 @@ def install(interpreter: Any) -> None:
 
         def run() -> None:
             memory.kernel = name
+            counts.add_uncounted_launch()
             try:
                 original_call(grid_executor, *pointers, **named_pointers)
             except interpreter.InterpreterError as error:
@@ -51,6 +53,19 @@ def install(interpreter: Any) -> None:
         return _NotCompiled()
 
     interpreter.GridExecutor.__call__ = call
+    _leave_out_of_times(interpreter.InterpretedFunction)
+
+
+def _leave_out_of_times(kernel_class: Any) -> None:
+    """Stop the stopwatch for all of a launch, which begins with the interpreter's own preparations."""
+    original = kernel_class.run
+
+    @functools.wraps(original)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        with stopwatch.paused:
+            return original(*args, **kwargs)
+
+    kernel_class.run = run
 
 
 def take_first_configuration(autotuner: Any) -> None:

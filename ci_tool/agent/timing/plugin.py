@@ -9,9 +9,10 @@ from typing import Any
 import pytest
 
 from .. import events, process_role, protocol
+from ..emulator import counts
 from ..protocol import EnvVar, Quantity
 from ..settings import AT_START, EXECUTION
-from . import host
+from . import gpu, host
 from .stopwatch import stopwatch
 
 IS_TIMING = AT_START.get(EnvVar.ATTEMPT) == "timing"
@@ -67,7 +68,14 @@ class Workloads:
 
 def _measure(call: Callable[[], object]) -> dict[Quantity, float]:
     """Return what this level can measure of a call."""
-    return {"host-time": host.seconds_for(call)}
+    if EXECUTION.on_gpu:
+        return gpu.measure(call)
+    if not EXECUTION.computes:
+        return {"host-time": host.seconds_for(call)}
+    # The count comes first, so that it is of the same call in every process, with the same random numbers.
+    with counts.counting() as counted:
+        call()
+    return {"host-time": host.seconds_for(call), **counted.quantities()}
 
 
 def _configure_pytest_benchmark(options: Any) -> None:

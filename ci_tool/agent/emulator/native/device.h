@@ -97,7 +97,7 @@ struct Block {
   Barrier barriers[BARRIER_COUNT];
   // These two tell an endless loop from one that makes progress, or that waits for another block.
   uint64_t global_changes = 0;
-  uint64_t global_reads = 0;
+  uint64_t global_bytes = 0;  // read and written, apart from the parameters
 };
 
 struct Warp {

@@ -47,6 +47,7 @@ constexpr uint64_t SLOT_SIZE = uint64_t{1} << 40;
 constexpr uint64_t SLOT_COUNT = uint64_t{1} << 16;
 constexpr uint64_t SHARED_SLOT = 0;
 constexpr uint64_t LOCAL_SLOT = 1;
+constexpr uint64_t PARAMETER_SLOT = 2;
 
 constexpr uint64_t start_of(uint64_t slot) { return FIRST_ADDRESS + slot * SLOT_SIZE + SLOT_SIZE / 2; }
 
@@ -85,7 +86,7 @@ enum class Status : uint32_t {
   SplitCollective,  // the members of a collective are at different instructions
 };
 
-// How a launch ended, and where.
+// How a launch ended, and where. The last two fields are complete only if it has finished.
 struct Outcome {
   uint64_t address;
   Status status;
@@ -94,6 +95,8 @@ struct Outcome {
   uint32_t instruction;
   uint32_t thread;
   uint32_t block[3];
+  uint64_t instructions;  // one each time that the threads of a warp reach an instruction together, whatever its guard
+  uint64_t global_bytes;  // what each thread has read and written in global memory, apart from the parameters
 };
 
 extern "C" void run_launch(const Launch* launch, Outcome* outcome);

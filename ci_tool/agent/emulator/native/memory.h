@@ -113,7 +113,7 @@ INLINE char* locate(Warp& warp, Access access) {
     case Space::Local:
       return in_local(warp, access);
     default:
-      block.global_reads++;
+      if (slot_of(access.address) != PARAMETER_SLOT) block.global_bytes += access.size;
       return in_global(block, access);
   }
 }

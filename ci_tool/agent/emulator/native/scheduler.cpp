@@ -145,6 +145,8 @@ class Scheduler {
       outcome.thread = current_->index * WARP_SIZE + stop.lane;
       for (unsigned axis = 0; axis < 3; axis++) outcome.block[axis] = coordinate(block_number_, launch_.grid, axis);
     }
+    outcome.instructions = instructions_;
+    outcome.global_bytes = global_bytes_;
     return outcome;
   }
 
@@ -202,7 +204,7 @@ class Scheduler {
       if (launch_.is_resident && repeats) return pause_block();
       if (repeats) {
         // On a GPU the blocks that have not started here would be running, and could end the wait.
-        bool polls = block_.global_reads != snapshot.block.global_reads;
+        bool polls = block_.global_bytes != snapshot.block.global_bytes;
         bool others_remain = block_number_ + 1 < blocks_;
         stop_at_a_live_thread(polls && others_remain ? Status::WaitsForAnotherBlock : Status::EndlessLoop);
       }
@@ -265,7 +267,9 @@ class Scheduler {
       Warp& warp = warps_[is_reversed ? warps_.size() - 1 - turn : turn];
       if (!warp.alive || warp.is_at_barrier) continue;
       current_ = &warp;
+      uint64_t bytes_before = block_.global_bytes;  // its own sum goes back when a paused block is resumed
       run_turn(warp);
+      global_bytes_ += block_.global_bytes - bytes_before;
       has_run = true;
     }
     return has_run;
@@ -309,6 +313,7 @@ class Scheduler {
     for (const Path& other : warp.paths) {
       if (other.pc > path.pc) next_meeting = std::min(next_meeting, other.pc);
     }
+    uint32_t first = path.pc;
     for (; path.pc != next_meeting; path.pc++) {
       const Instruction& instruction = code_[path.pc];
       Lanes lanes = path.lanes;
@@ -319,9 +324,13 @@ class Scheduler {
       if (instruction.control == Control::Collective || instruction.control == Control::WarpBarrier) {
         can_run = lanes == warp.alive || !(members_of(warp, instruction, lanes) & ~lanes);
       }
-      if (!can_run) return divert(warp, path, lanes);
+      if (!can_run) {
+        instructions_ += path.pc + 1 - first;
+        return divert(warp, path, lanes);
+      }
       instruction.handler(warp, instruction, lanes);
     }
+    instructions_ += path.pc - first;
   }
 
   // Takes `lanes` through an instruction that changes the flow of control. The path's other threads skip it.
@@ -459,6 +468,8 @@ class Scheduler {
   unsigned loops_left_ = 0;  // in the current turn
   bool has_spun_ = false;    // a warp has looped for its whole turn in the current round
   std::vector<PausedBlock> paused_;
+  uint64_t instructions_ = 0;  // these two are for the `Outcome`
+  uint64_t global_bytes_ = 0;
 };
 
 }  // namespace
