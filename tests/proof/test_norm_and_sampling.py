@@ -154,3 +154,4 @@ def test_the_release_that_compiled_pdl_for_an_a100_fails_without_a_gpu(real_tool
     result = real_tool("run", "--flashinfer", "0.6.7", *suite).expect(1, "requires .target sm_90")
     failed = [name for name, outcome in result.outcomes.items() if outcome == "failed"]
     assert failed == [name for name in result.outcomes if name.endswith("-pdl]")]
+    assert {failure["owner"] for failure in result.report["failures"]} == {"upstream"}

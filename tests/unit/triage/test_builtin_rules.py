@@ -76,7 +76,7 @@ EXPECTED = {
     ("toolchain-missing", "environment"): "toolchain-header toolchain triton-launcher",
     ("toolchain-missing", "guess"): "toolchain-words",
     ("unknown", "unknown"): "exception wrapper lost-peer error-line exit-status trouble",
-    ("unsupported-arch", "environment"): "nvcc-arch arch torch-arch",
+    ("unsupported-arch", "environment"): "nvcc-arch arch-instruction arch torch-arch",
     ("unsupported-arch", "guess"): "arch-words",
     ("unsupported-config", "upstream"): "not-dispatched no-kernel refused-by-flashinfer",
     ("unsupported-config", "guess"): "unsupported on-chip-words bare-unsupported",

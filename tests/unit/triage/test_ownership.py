@@ -9,6 +9,18 @@ MISSING = "ModuleNotFoundError: No module named 'einops'"
 # A virtual environment in a folder called flashinfer.
 TORCH = ("/cache/flashinfer/venv/lib/python3.12/site-packages/torch/x.py", "f")
 NO_KERNEL = "RuntimeError: \"topk\" not implemented for 'Half'"
+CODE_FOR_ANOTHER_CARD = [
+    "DSLRuntimeError: ptxas a.ptx, line 9; error   : Instruction 'griddepcontrol' requires .target sm_90 or higher",
+    "RuntimeError: ptxas a.ptx, line 9; error   : Instruction 'tcgen05.fence' not supported on .target 'sm_120'",
+    "RuntimeError: ptxas error   : Instruction 'wgmma.fence' cannot be compiled for architecture 'sm_100'",
+    "RuntimeError: Arch conditional MMA instruction used without targeting appropriate compute capability.",
+    "OpError: expects arch to be one of ['sm_100a'], but got sm_121a",
+]
+CARD_IS_REFUSED = [
+    "RuntimeError: FlashInfer requires GPUs with sm75 or higher",
+    "RuntimeError: nvcc fatal   : Unsupported gpu architecture 'compute_120a'",
+    "RuntimeError: CUDA error: no kernel image is available for execution on the device",
+]
 # The text, its owner, and its owner in a built-in suite.
 OWNERS = [
     (raised(FAULT, TEST, ROPE), "upstream", "upstream"),
@@ -30,6 +42,8 @@ OWNERS = [
     ("FAILED: /c/cached_ops/rope/a.o\n/usr/include/a.h:4:1: error: expected ';'", "upstream", "upstream"),
     ("main.c:41: undefined reference to `table_resize'", "unknown", "unknown"),
     ("Fatal Python error: Segmentation fault", "unknown", "unknown"),
+    *((raised(message, TEST, ROPE), "environment", "upstream") for message in CODE_FOR_ANOTHER_CARD),
+    *((raised(message, TEST, ROPE), "environment", "environment") for message in CARD_IS_REFUSED),
 ]
 
 

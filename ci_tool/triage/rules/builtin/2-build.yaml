@@ -152,6 +152,19 @@ rules:
     advice: This CUDA toolkit does not know {arch}. Install one that does, or correct FLASHINFER_CUDA_ARCH_LIST.
     example: "nvcc fatal   : Unsupported gpu architecture 'compute_120a'"
 
+  # Code for one card was compiled for another. A user may have asked for that, but a built-in case runs only on the cards
+  # that its function is for. FlashInfer's own refusal of a card is a limit that it states, and belongs to the next rule.
+  - id: arch-instruction
+    category: unsupported-arch
+    match:
+      'Arch conditional MMA': 'ERROR : Arch conditional MMA instruction used without targeting appropriate compute capability.'
+      'not supported on \.target': "ptxas rope.ptx, line 9; error   : Instruction 'tcgen05.fence' not supported on .target 'sm_120'"
+      'requires \.target': "ptxas rope.ptx, line 9; error   : Feature '.bf16' requires .target sm_80 or higher"
+      'cannot be compiled for architecture': "ptxas error   : Instruction 'wgmma.fence' cannot be compiled for architecture 'sm_100'"
+      'expects arch to be one of': "OpError: expects arch to be one of ['sm_100a'], but got sm_121a"
+    upstream_advice: This wheel builds a kernel with an instruction that this card lacks. Report it to FlashInfer.
+    example: "ptxas norm.ptx, line 9; error   : Instruction 'griddepcontrol' requires .target sm_90 or higher"
+
   - id: arch
     category: unsupported-arch
     match:
@@ -172,10 +185,6 @@ rules:
         - 'ValueError: Unsupported sm_70'
       'ArchitectureError': 'flashinfer.utils.GPUArchitectureError: this GPU has no such kernel'
       'SM ?[\d.x+]+ requires CUDA': 'RuntimeError: SM 12.x requires CUDA >= 12.9'
-      'Arch conditional MMA': 'ERROR : Arch conditional MMA instruction used without targeting appropriate compute capability.'
-      'not supported on \.target': "ptxas rope.ptx, line 9; error   : Instruction 'tcgen05.fence' not supported on .target 'sm_120'"
-      'requires \.target': "ptxas rope.ptx, line 9; error   : Feature '.bf16' requires .target sm_80 or higher"
-      'cannot be compiled for architecture': "ptxas error   : Instruction 'wgmma.fence' cannot be compiled for architecture 'sm_100'"
       'only supported for sm_\d+': 'error: #error "CUDA atomics are only supported for sm_60 and up"'
       'does not support backend .\S+ with capability': "BackendSupportedError: mm_fp4 does not support backend 'trtllm' with capability 120"
       'does not support compute capability': 'BackendSupportedError: bmm_fp8 does not support compute capability 75'
@@ -190,7 +199,6 @@ rules:
       'Expected is_sm\d': 'RuntimeError: Expected is_sm80 || is_sm90 to be true, but got false.'
       'sm_?\d+\w?.? is not a recognized processor': "'sm_120' is not a recognized processor for this target"
       'is for sm\d+.*but was built for': 'FATAL: kernel `fmha_cutlassF_f16` is for sm80-sm100, but was built for sm50'
-      'expects arch to be one of': "OpError: expects arch to be one of ['sm_100a'], but got sm_121a"
       'KeyError: .sm_?\d+[a-z]?\b': "KeyError: 'sm_130a'"
       'Device does not support \w': 'RuntimeError: [SymmDeviceMemory] Device does not support multicasting.'
       'cudaErrorInvalidKernelImage': 'CUDARuntimeError: cudaErrorInvalidKernelImage'
