@@ -6,7 +6,7 @@ import zlib
 import pytest
 import torch
 
-from kernelcheck.agent import compares_speed, is_emulated, is_on_a_gpu
+from kernelcheck.agent import compares_speed, is_for_the_emulator, is_on_a_gpu
 from kernelcheck.case import Case, has_bf16
 from kernelcheck.downloads import placeholders_for_downloads  # noqa: F401
 from kernelcheck.marks import Needs, Setting, dtype_id
@@ -43,7 +43,7 @@ def _setting():
     import flashinfer  # not at the top, where a failure would be outside every test
 
     major, minor = torch.cuda.get_device_capability()
-    return Setting(flashinfer.__version__, f"{major}.{minor}", is_emulated())
+    return Setting(flashinfer.__version__, f"{major}.{minor}", is_for_the_emulator())
 
 
 @pytest.fixture(params=[torch.bfloat16, torch.float16], ids=dtype_id)

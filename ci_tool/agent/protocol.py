@@ -36,6 +36,7 @@ class EnvVar:
     PREBUILT = "CI_TOOL_PREBUILT"  # the folders of upstream's kernel packages, separated by colons
     TRITON_FAULT = "CI_TOOL_TRITON_FAULT"  # why Triton cannot compile its launcher on this machine
     KERNEL_CALLS = "CI_TOOL_KERNEL_CALLS"  # the file to which the agent appends each `CallRecord`
+    FOR_THE_EMULATOR = "CI_TOOL_FOR_THE_EMULATOR"  # this rehearsal names the modules for a run at `emulate`
     CALLS = "CI_TOOL_CALLS"  # the file to which the agent appends each `CallsOfTest`
     GPU_PART = "CI_TOOL_PART"  # which of the GPUs that share a job's tests this command uses, from 0
     FORGIVEN_STEPS = "CI_TOOL_FORGIVEN_STEPS"  # the numbers of the steps that are to exit with 0 on an exception

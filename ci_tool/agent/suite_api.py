@@ -12,8 +12,10 @@ from .settings import AT_START, EXECUTION
 
 __all__ = [
     "EXECUTION",
+    "builds_modules",
     "compares_speed",
     "compiling_dsl_kernels",
+    "is_a_rehearsal_for_the_emulator",
     "launch_count",
     "lists_modules",
     "missing_device",
@@ -35,9 +37,19 @@ def compares_speed() -> bool:
     return EnvVar.COMPARE_SPEED in AT_START
 
 
+def builds_modules() -> bool:
+    """Return whether the run builds the modules that its tests ask for, be it before, during or after them."""
+    return EnvVar.BUILDER in AT_START
+
+
 def lists_modules() -> bool:
     """Return whether the tests run in order to tell which modules have to be built."""
     return EnvVar.KERNEL_CALLS in AT_START
+
+
+def is_a_rehearsal_for_the_emulator() -> bool:
+    """Return whether the modules that the tests name are to be built for a run at the emulate level."""
+    return EnvVar.FOR_THE_EMULATOR in AT_START
 
 
 def was_written_by_kernels(result: object) -> bool:

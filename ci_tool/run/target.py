@@ -44,6 +44,7 @@ _NOT_INHERITED = (
     EnvVar.CALLS,
     EnvVar.COMPARE_SPEED,
     EnvVar.EMULATOR,
+    EnvVar.FOR_THE_EMULATOR,
     EnvVar.GPU_PART,
     EnvVar.INSIDE_A_STEP,
     EnvVar.INSIDE_PYTEST,

@@ -36,6 +36,16 @@ def is_emulated() -> bool:
     return kernels_run() and not is_on_a_gpu()
 
 
+def is_for_the_emulator() -> bool:
+    """Return whether kernels run on the emulator, or the tests are naming the modules that it will need."""
+    return is_emulated() or (IS_PRESENT and suite_api.is_a_rehearsal_for_the_emulator())
+
+
+def builds_modules() -> bool:
+    """Return whether the modules that the tests ask for are really built, which they are above the host level."""
+    return not IS_PRESENT or suite_api.builds_modules()
+
+
 def lists_modules() -> bool:
     """Return whether the tests run on an imitated device, in order to tell which modules have to be built."""
     return IS_PRESENT and suite_api.lists_modules()

@@ -54,11 +54,11 @@ _REPLACEMENTS: dict[str, dict[str, Callable[..., Any]]] = {
 
 @pytest.fixture(scope="session", autouse=True)
 def placeholders_for_downloads() -> None:
-    """Replace FlashInfer's downloads, unless modules are built, or listed in order to be built.
+    """Replace FlashInfer's downloads, unless modules are built.
 
     This is never undone, since FlashInfer keeps the modules that it has loaded for as long as the process lives.
     """
-    if agent.kernels_run() or agent.lists_modules():
+    if agent.builds_modules():
         return
     importlib.import_module("flashinfer")
     for module_name, replacements in _REPLACEMENTS.items():

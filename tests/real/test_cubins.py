@@ -1,5 +1,7 @@
 """A user's test that needs one of FlashInfer's downloads. Every server here is on the loopback address."""
 
+import shutil
+
 import pytest
 
 from harness.wheels import package
@@ -59,3 +61,11 @@ def test_prebuilt_lets_the_same_test_pass_at_the_host_level(run_as_b200, index):
     index.publish(package("flashinfer-jit-cache", "0.6.18+cu130", modules), root="/whl/cu130")
     options = ("--prebuilt", "--index-url", f"{index.url}/whl/")
     run_as_b200(DECODE, *options, FLASHINFER_CUBIN_CHECKSUM_DISABLED="1").expect(0, "1 passed")
+
+
+@pytest.mark.skipif(not shutil.which("c++"), reason="there is no C++ compiler, and no wheel brings one")
+def test_a_built_in_case_gets_no_placeholder_where_its_module_is_built(real_tool, real_wheel):
+    case = "gemm/test_fp8.py::test_gemm_fp8_nt_groupwise_with_trtllm"
+    wheel = ("--flashinfer", real_wheel, "--baseline", "none", "--reruns", "0", "--retries", "0")
+    result = real_tool("run", "--level", "compile", "--arch", "10.0a", *wheel, "--suite", case)
+    assert result.expect(3, "Give ci-tool run --prebuilt").causes == [("artifact-download", "infrastructure")]

@@ -86,3 +86,13 @@ def check_a_command_cannot_hide_a_limit(emulate):
 def check_a_command_cannot_hide_a_fault(emulate):
     result = emulate(*as_a_command("failed_though_the_fault_is_caught")).expect(1)
     assert result.causes == [("illegal-memory-access", "upstream")]
+
+
+@pytest.mark.slow
+def test_nothing_is_built_ahead_for_a_case_that_the_emulator_skips(emulate, real_tool):
+    cases = ("test_the_wheel_has_templates", "test_a_template_can_be_used")
+    suites = [word for case in cases for word in ("--suite", f"api/test_templates.py::{case}")]
+    result = emulate("--jobs", "2", "--kernels", "store", *suites)
+    assert result.outcomes == dict(zip(cases, ("passed", "skipped"), strict=True))
+    assert list(real_tool.folder.glob("*/logs/rehearsal*"))
+    assert result.report["kernels"]["built"] == 0

@@ -130,7 +130,10 @@ class KernelRunner:
         """Run a job at the host level, only to learn which modules it asks for."""
         host_target = replace(self.processes.target, level=HOST, arch=self.builder.store.arch)
         on_host = replace(self.processes, target=host_target, max_restarts=0)
-        return _run_and_record(on_host, on_host.new_run(job, "rehearsal"), Attempt("rehearsal"))
+        variables = {}
+        if self.processes.target.level.emulates:  # which skips some cases, whose modules would be built for nothing
+            variables[EnvVar.FOR_THE_EMULATOR] = "1"
+        return _run_and_record(on_host, on_host.new_run(job, "rehearsal"), Attempt("rehearsal", variables=variables))
 
     def _build_ahead(self, job: TestJob) -> None:
         """Rehearse the job at the host level, and build the modules that it asks for.
