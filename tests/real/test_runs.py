@@ -203,6 +203,7 @@ def test_faults_planted_in_a_real_wheel(real_tool, real_wheel, tmp_path):
     assert all("flashinfer/__init__.py" in stacks[name] for name in ("segfault", "hang"))
 
 
+@pytest.mark.slow
 def test_a_built_in_suite_that_the_recorder_cannot_follow_is_no_pass(real_tool, real_wheel):
     change_on_import(real_tool, ASK_THE_DEVICE)
     suite = "paged-attention/test_append.py"
@@ -210,6 +211,7 @@ def test_a_built_in_suite_that_the_recorder_cannot_follow_is_no_pass(real_tool, 
     assert set(result.outcomes.values()) == {"passed", "needs-gpu"}
 
 
+@pytest.mark.slow
 def test_built_in_stages_and_their_restarts_share_one_import(real_tool, real_wheel):
     change_on_import(real_tool, FAULT_ONCE)
     suites = ("--suite", "paged-attention/test_append.py", "--suite", "rope/test_fused_rope.py")
@@ -297,6 +299,7 @@ def test_a_command_that_checks_values_needs_a_gpu(real_tool, real_wheel):
     assert (result.outcomes, result.causes) == ({"command": "needs-gpu"}, [])
 
 
+@pytest.mark.slow
 def test_a_gpu_that_torch_cannot_use_is_no_verdict(real_tool, real_wheel):
     real_tool.fake_gpu(count=100)
     result = real_tool("run", "--flashinfer", real_wheel, CUDA_VISIBLE_DEVICES="99").expect(3, "cannot use the GPU")

@@ -174,6 +174,7 @@ def test_a_skip_stops_the_run_which_then_posts_no_verdict(commit_project, github
 
 @needs_compiler
 @pytest.mark.usefixtures("with_emulator")
+@pytest.mark.slow
 def test_the_bots_comment_and_status_say_that_kernels_were_emulated(commit_project, github, comment, index):
     commit_project(EMULATED_STAGE, files=PINS_SOUND_WHEEL | {"test_it.py": tiny_suites.TESTS})
     index.publish(tiny_suites.wheel("0.6.0"), root="/whl")
@@ -228,6 +229,7 @@ def files_in(folder):
 
 
 @needs_compiler
+@pytest.mark.slow
 def test_kernels_go_from_the_cpu_jobs_to_the_gpu_job_the_next_night_and_a_pull_request(
     commit_project, github, tool, index
 ):
@@ -307,6 +309,7 @@ def test_jobs_that_fail_add_to_the_store_which_replaces_an_older_one(commit_proj
 
 @needs_compiler
 @pytest.mark.usefixtures("with_emulator")
+@pytest.mark.slow
 def test_the_nightlys_status_and_issue_say_that_kernels_were_emulated(commit_project, github, index, night):
     commit_project(CPU_STAGE, EMULATED_STAGE | {"shards": 2}, files={"test_it.py": tiny_suites.TESTS})
     index.publish(tiny_suites.wheel("0.6.0"), root="/whl")
