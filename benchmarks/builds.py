@@ -1,4 +1,4 @@
-"""Works out what compiling kernels costs a workflow, from the measured cost of each object, and prints a table.
+"""Works out what compiling kernels costs a workflow, from the cost of each object, and prints a table.
 
     scripts/python benchmarks/builds.py [--measure ARCH]... [--upstream CLONE] [--folder DIR]
 

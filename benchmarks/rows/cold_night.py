@@ -8,7 +8,7 @@ from ci_tool.config.workflows import load_workflow
 from ci_tool.run.kernels.dealing import deal, modules_by_test
 from ci_tool.run.kernels.recorded_calls import Recording
 from rows.bench import Bench, Row, Side, at_most, check
-from rows.object_costs import measured_minutes, record
+from rows.object_costs import cost_of, record
 
 _CORES = 2  # of GitHub's runner for a private repository
 
@@ -27,19 +27,20 @@ def compile_jobs(bench: Bench) -> Iterator[Row]:
 def _row(bench: Bench, stage: WorkflowStage) -> Row:
     arch = stage.target_arch
     assert arch
-    recording = record(bench, arch=arch, suites=stage.suites)
+    recording = record(bench, arch=arch, suites=stage.suites, pytest_args=stage.pytest_args)
     shards = stage.compile_shards or 1
     longest = max(_cpu_minutes_of_each_shard(recording, shards, arch))
-    total = measured_minutes(recording.recipes.values(), arch)
-    label = f"The longest of {shards} jobs of `{stage.name}-compile`, which has {total:.0f} CPU-minutes of work"
+    cost = cost_of(recording.recipes.values(), arch)
+    work = f"{cost.measured:.0f} measured and {cost.estimated:.0f} estimated CPU-minutes of work"
+    label = f"The longest of {shards} jobs of `{stage.name}-compile`, which has {work}"
     return at_most(Side(label, longest / _CORES, "min"), Side("Its limit", stage.timeout_minutes, "min"), times=0.5)
 
 
 def _cpu_minutes_of_each_shard(recording: Recording, shards: int, arch: str) -> Iterator[float]:
-    """Deal the tests as a run does, by its estimates, and add up what their modules were measured to cost."""
+    """Deal the tests as a run does, by its estimates, and add up what their modules cost."""
     needs = modules_by_test(recording)
     dealt = deal(needs, shards)
     check("the tests that were dealt", len(dealt), expected=len(needs))
     for shard in range(1, shards + 1):
         names = {module.name for test in dealt if dealt[test] == shard for module in needs[test]}
-        yield measured_minutes([recipe for recipe in recording.recipes.values() if recipe.name in names], arch)
+        yield cost_of([recipe for recipe in recording.recipes.values() if recipe.name in names], arch).total

@@ -3,10 +3,13 @@
 import collections
 import functools
 import json
+import shlex
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
+from ci_tool.agent.build.costs import seconds_to_compile
 from ci_tool.agent.build.ninja import temporary_script
 from ci_tool.agent.build.objects import ObjectRecipe, divide
 from ci_tool.agent.build.recipe import ModuleRecipe, Recipe
@@ -27,12 +30,20 @@ def use_nvidias_wheels(bench: Bench) -> None:
     bench.env["CUDA_HOME"] = note.read_text()
 
 
-def record(bench: Bench, *, arch: str, wheel: str | Path = "release", suites: Iterable[str] = _SUITES) -> Recording:
+def record(
+    bench: Bench,
+    *,
+    arch: str,
+    wheel: str | Path = "release",
+    suites: Iterable[str] = _SUITES,
+    pytest_args: Iterable[str] = (),
+) -> Recording:
     """Run suites at the host level, and return the modules that they ask for. The next run removes their sources."""
     calls = bench.folder / "calls.jsonl"
     calls.unlink(missing_ok=True)
     options = [word for suite in suites for word in ("--suite", suite)]
-    bench.run(TOOL, *RUN_AT_HOST, "--flashinfer", wheel, "--arch", arch, *options, **{EnvVar.KERNEL_CALLS: str(calls)})
+    variables = {EnvVar.KERNEL_CALLS: str(calls), "PYTEST_ADDOPTS": shlex.join(pytest_args)}
+    bench.run(TOOL, *RUN_AT_HOST, "--flashinfer", wheel, "--arch", arch, *options, **variables)
     return Recording.read(calls)
 
 
@@ -46,13 +57,33 @@ def measure(bench: Bench, arch: str) -> None:
     COSTS_FILE.write_text(json.dumps(costs, indent=2, sort_keys=True) + "\n")
 
 
-def measured_minutes(recipes: Iterable[Recipe], arch: str) -> float:
-    """Add up the measured CPU time of all the sources of these modules or objects."""
+class Cost(NamedTuple):
+    """CPU minutes of compiling."""
+
+    measured: float
+    estimated: float  # for the sources that the file lacks, by the estimates with which a run deals its tests
+
+    @property
+    def total(self) -> float:
+        """Both parts together."""
+        return self.measured + self.estimated
+
+
+def cost_of(recipes: Iterable[Recipe], arch: str) -> Cost:
+    """Add up the CPU time of all the sources of these modules or objects."""
     seconds_by_source = json.loads(COSTS_FILE.read_text()).get(arch, {})
     names = [Path(source).name for recipe in recipes for source in recipe.sources]
-    if unmeasured := set(names) - seconds_by_source.keys():
-        raise SystemExit(f"{min(unmeasured)} has no cost for {arch}: add --measure {arch}")
-    return sum(seconds_by_source[name] for name in names) / 60
+    measured = sum(seconds_by_source[name] for name in names if name in seconds_by_source)
+    estimated = sum(seconds_to_compile(name) for name in names if name not in seconds_by_source)
+    return Cost(measured / 60, estimated / 60)
+
+
+def measured_minutes(recipes: Iterable[Recipe], arch: str) -> float:
+    """Return the CPU time of these modules or objects. Exit if any of it would be an estimate."""
+    cost = cost_of(recipes, arch)
+    if cost.estimated:
+        raise SystemExit(f"some sources have no cost for {arch}: add --measure {arch}")
+    return cost.measured
 
 
 def _sample(modules: Iterable[ModuleRecipe], scratch: Path) -> Iterator[ObjectRecipe]:

@@ -23,7 +23,7 @@ def empty_output():
 @pytest.mark.parametrize(
     ("backend", "has_bias"),
     [
-        pytest.param("cutlass", False, marks=[on_blackwell, pytest.mark.needs(since="0.6.1")]),
+        pytest.param("cutlass", False, marks=[on_blackwell, pytest.mark.needs(since="0.6.1"), pytest.mark.huge_module]),
         pytest.param("tgv", True, marks=[on_blackwell, pytest.mark.needs(since="0.6.1")]),
         pytest.param("tinygemm", True, marks=pytest.mark.needs(since="0.6.11", arch=">=9.0")),
         pytest.param("cute-dsl", True, marks=[on_blackwell, pytest.mark.needs(since="0.6.18")]),

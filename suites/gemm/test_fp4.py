@@ -26,7 +26,7 @@ def mm_fp4(case, x, x_scales, weight_codes, weight_scales, **options):
 @pytest.mark.parametrize(
     ("number_format", "backend"),
     [
-        pytest.param(NVFP4, "cutlass", id="nvfp4-cutlass"),
+        pytest.param(NVFP4, "cutlass", id="nvfp4-cutlass", marks=pytest.mark.huge_module),
         pytest.param(NVFP4, "cute-dsl", id="nvfp4-cute-dsl", marks=pytest.mark.needs(since="0.6.5")),
         pytest.param(MXFP4, "cute-dsl", id="mxfp4-cute-dsl", marks=pytest.mark.needs(since="0.6.6")),
     ],

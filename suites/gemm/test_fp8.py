@@ -14,7 +14,10 @@ from .operands import INPUTS, OUTPUTS, TOKENS, draw, exact_product, linear
 
 @pytest.mark.parametrize(
     "backend",
-    [pytest.param("cublas", marks=pytest.mark.needs(arch=">=8.9")), pytest.param("cutlass", marks=on_blackwell)],
+    [
+        pytest.param("cublas", marks=pytest.mark.needs(arch=">=8.9")),
+        pytest.param("cutlass", marks=[on_blackwell, pytest.mark.huge_module]),
+    ],
 )
 def test_bmm_fp8(case, backend):
     x, weight = case.randn(TOKENS, INPUTS).to(FP8), case.randn(OUTPUTS, INPUTS).to(FP8)
@@ -25,6 +28,7 @@ def test_bmm_fp8(case, backend):
 
 
 @on_blackwell
+@pytest.mark.huge_module
 def test_gemm_fp8_nt_groupwise_with_cutlass(case):
     from flashinfer.gemm import gemm_fp8_nt_groupwise
 
@@ -66,7 +70,12 @@ def test_fp8_blockscale_gemm_sm90(case):
 @on_blackwell
 @pytest.mark.needs(since="0.6.7")
 @pytest.mark.parametrize(
-    "backend", ["cutlass", "cute-dsl", pytest.param("cutedsl_low_latency", marks=pytest.mark.needs(since="0.7.0"))]
+    "backend",
+    [
+        pytest.param("cutlass", marks=pytest.mark.huge_module),
+        "cute-dsl",
+        pytest.param("cutedsl_low_latency", marks=pytest.mark.needs(since="0.7.0")),
+    ],
 )
 def test_mm_mxfp8(case, backend):
     x, weight = draw(case, MXFP8)

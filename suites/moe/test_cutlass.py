@@ -10,7 +10,7 @@ from kernelcheck.marks import in_dtypes
 
 from .layer import EXPERTS, HIDDEN, HIDDEN_SCALE, TOKENS, Layer, per_expert, round_to_fp8
 
-pytestmark = pytest.mark.needs(since="0.6.3", arch=">=9.0")
+pytestmark = [pytest.mark.needs(since="0.6.3", arch=">=9.0"), pytest.mark.huge_module]
 
 from_blackwell_on = pytest.mark.needs(arch=">=10.0")
 

@@ -86,6 +86,7 @@ def test_interleave_moe_scales_for_sm90_mixed_gemm(case):
 
 
 @pytest.mark.needs(since="0.6.18", arch="==9.0")
+@pytest.mark.huge_module
 def test_preprocess_moe_weights_for_humming(case):
     """Each scale becomes a small exponent, counted from 1, and a factor for its whole expert."""
     from flashinfer.fused_moe import preprocess_moe_weights_for_sm90_mixed_gemm_humming as preprocess

@@ -11,8 +11,14 @@ from pathlib import Path
 
 from .recipe import Recipe
 
-# CPU seconds, rounded from what `benchmarks/builds.py` measures. The first pattern that is found in the name counts.
+# CPU seconds, rounded from the measurements in docs/speed.md. The first pattern that is found in the name counts.
 _SECONDS_BY_PATTERN = (
+    (r"^(cub_)?topk\.cu", 230),
+    (r"moe_routing_(custom|deepseek|llama)", 200),  # a guess, since these do not compile without a download
+    (r"^cutlass_kernel_file", 160),
+    (r"^(sampling|renorm)\.cu|gemm_cutlass_|groupwise", 100),
+    (r"^(norm|quantization)\.cu", 45),
+    (r"^fmha_v2", 14),
     (r"sm90_kernel", 80),
     (r"^rope\.cu", 65),
     (r"sm90", 55),  # most of which goes to reading CUTLASS's headers

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from ci_tool.base import suites
 from ci_tool.base.errors import CiToolError, UsageError
 from ci_tool.base.machine import Machine
 from ci_tool.config.settings import load_settings
@@ -99,6 +100,13 @@ def test_the_multi_gpu_stage_has_its_kernels_built_even_if_it_runs_alone(workflo
     assert (compile_stage.wave, compile_stage.stage.gpus) == ("cpu", 1)
     assert compile_stage.stage.suites == on_gpus.stage.suites
     assert all(entry["kernels"] for entry in plan.matrix())
+
+
+def test_each_card_of_the_nightly_runs_every_suite_that_compares_numbers():
+    expected = tuple(f"builtin:{name}" for name in suites.IN_ALL if name not in ("imports", "api"))
+    plan = plan_for(OnAnyRunners(), workflow="nightly", disable_multi_gpu_test=True)
+    on_cards = {planned.stage.name: planned.stage.suites for planned in plan.stages if planned.level == "gpu"}
+    assert on_cards == dict.fromkeys(("A30", "H100", "B200"), expected)
 
 
 def test_one_shard_of_the_projects_own_suite_is_built_for_alone(project):
