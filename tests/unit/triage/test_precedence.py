@@ -84,6 +84,11 @@ PROCESS_ENDS = {
     "echoed-last": (f"step 1\n{TORCH_OOM}\n{EXIT}", "gpu-oom", False),
     "ended-by-it": (f"step 1\n{raised(TORCH_OOM)}{EXIT}", "gpu-oom", False),
     "ended-by-it-under-make": (f"{raised(TORCH_OOM)}make: *** [test] Error 1\n{EXIT}", "gpu-oom", False),
+    "ended-by-a-missing-header": (
+        f"a.cuh:19:10: fatal error: cuda/cmath: No such file or directory\ncompilation terminated.\n{EXIT}",
+        "toolchain-missing",
+        False,
+    ),
     "ended-by-its-wrapper": (raised(TORCH_OOM, SERVER) + raised(WRAPPER, CLIENT) + f"bye\n{EXIT}", "gpu-oom", False),
     # A signal kills it.
     "survived-then-crash": (raised(TORCH_OOM) + "ci-tool: the command was killed by SIGSEGV", "crash", False),

@@ -159,6 +159,7 @@ noise:
   # The hints that torch and SGLang print after an error, which name other errors.
   - '^(?:E +)?\s*(?:Compile with .?TORCH_USE_CUDA_DSA|For debugging consider passing|CUDA kernel errors might be async)'
   - '^(?:E +)?\s*(?:Possible solutions|\d\. (?:set --|disable |Set --))|py-spy|Pyspy'
+  - '^compilation terminated\.$'  # gcc's, after a fatal error
   # Complaints that healthy runs print too.
   - 'Failed to initialize NumPy|Prebuilt kernels not found|destroy_process_group\(\) was not called|has NOT been destroyed'
   - 'Ignor(?:e|ing) import error|Unable to register cu\w+ factory|resource_tracker'
