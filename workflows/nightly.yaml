@@ -68,6 +68,7 @@ stages:
     suites: *numbers
     pytest_args: [-m, not huge_module]
     gpu: B200
+    compare_speed: true
     compile_first: true
     compile_shards: 4
     min_passed: 400

@@ -21,6 +21,7 @@ def empty_output(case):
 
 
 @pytest.mark.needs(arch=">=9.0")
+@pytest.mark.huge_module
 def test_cutlass(case, timed):
     """The weights are not quantized, so this is the half of them that each of two cards has."""
     from flashinfer.fused_moe import cutlass_fused_moe
