@@ -1,5 +1,6 @@
 """The rows on how long the compile jobs of the built-in workflows take with an empty store."""
 
+import json
 from collections.abc import Iterator
 
 from ci_tool.base.resources import WORKFLOWS
@@ -8,7 +9,7 @@ from ci_tool.config.workflows import load_workflow
 from ci_tool.run.kernels.dealing import deal, modules_by_test
 from ci_tool.run.kernels.recorded_calls import Recording
 from rows.bench import Bench, Row, Side, at_most, check
-from rows.object_costs import cost_of, record
+from rows.object_costs import cost_of, record_run
 
 _CORES = 2  # of GitHub's runner for a private repository
 
@@ -27,13 +28,21 @@ def compile_jobs(bench: Bench) -> Iterator[Row]:
 def _row(bench: Bench, stage: WorkflowStage) -> Row:
     arch = stage.target_arch
     assert arch
-    recording = record(bench, arch=arch, suites=stage.suites, pytest_args=stage.pytest_args)
+    recording = _record_stage(bench, stage)
     shards = stage.compile_shards or 1
     longest = max(_cpu_minutes_of_each_shard(recording, shards, arch))
     cost = cost_of(recording.recipes.values(), arch)
     work = f"{cost.measured:.0f} measured and {cost.estimated:.0f} estimated CPU-minutes of work"
     label = f"The longest of {shards} jobs of `{stage.name}-compile`, which has {work}"
     return at_most(Side(label, longest / _CORES, "min"), Side("Its limit", stage.timeout_minutes, "min"), times=0.5)
+
+
+def _record_stage(bench: Bench, stage: WorkflowStage) -> Recording:
+    """Run the stage's tests in one shard. That takes a workflow, since no flag gives arguments to pytest."""
+    keys = stage.model_dump(include={"name", "suites", "pytest_args", "gpu", "compare_speed"})
+    workflow = bench.folder / "stage.yaml"
+    workflow.write_text(json.dumps({"stages": [keys]}))
+    return record_run(bench, "--workflow", workflow)
 
 
 def _cpu_minutes_of_each_shard(recording: Recording, shards: int, arch: str) -> Iterator[float]:

@@ -3,7 +3,6 @@
 import collections
 import functools
 import json
-import shlex
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -30,20 +29,17 @@ def use_nvidias_wheels(bench: Bench) -> None:
     bench.env["CUDA_HOME"] = note.read_text()
 
 
-def record(
-    bench: Bench,
-    *,
-    arch: str,
-    wheel: str | Path = "release",
-    suites: Iterable[str] = _SUITES,
-    pytest_args: Iterable[str] = (),
-) -> Recording:
+def record(bench: Bench, *, arch: str, wheel: str | Path = "release", suites: Iterable[str] = _SUITES) -> Recording:
     """Run suites at the host level, and return the modules that they ask for. The next run removes their sources."""
+    options = [word for suite in suites for word in ("--suite", suite)]
+    return record_run(bench, "--flashinfer", wheel, "--arch", arch, *options)
+
+
+def record_run(bench: Bench, *options: str | Path) -> Recording:
+    """Do the same for a run with any options."""
     calls = bench.folder / "calls.jsonl"
     calls.unlink(missing_ok=True)
-    options = [word for suite in suites for word in ("--suite", suite)]
-    variables = {EnvVar.KERNEL_CALLS: str(calls), "PYTEST_ADDOPTS": shlex.join(pytest_args)}
-    bench.run(TOOL, *RUN_AT_HOST, "--flashinfer", wheel, "--arch", arch, *options, **variables)
+    bench.run(TOOL, *RUN_AT_HOST, *options, **{EnvVar.KERNEL_CALLS: str(calls)})
     return Recording.read(calls)
 
 
