@@ -94,7 +94,7 @@ class Diagnoser:
         return finding
 
     def _for_a_missing_cubin(self, finding: Finding) -> Finding:
-        """Return the finding with advice that can be followed in this run. It recommends no retry that cannot succeed."""
+        """Return the finding with advice that can be followed in this run, and that suggests no hopeless retry."""
         if _DOWNLOADS_ARE_OFF in finding.evidence:
             finding = replace(finding, retry=False)
         if self._level.emulates:
