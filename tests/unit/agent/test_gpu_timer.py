@@ -55,7 +55,7 @@ def test_the_hosts_time_before_and_between_the_launches_does_not_count(card, hos
 @pytest.mark.parametrize(
     "kernel_seconds",
     [
-        lambda number, now: 5e-3 if now < 0.05 else 4e-3,  # the clocks rise
+        lambda number, now: 1e-4 if now < 0.05 else 4e-3,  # so many calls that they would not pass for outliers
         lambda number, now: 12e-3 if number % 10 == 0 else 4e-3,  # another process has the card now and then
     ],
     ids=["warm-up", "outliers"],
