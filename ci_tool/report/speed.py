@@ -157,8 +157,10 @@ def describe_time(quantity: Quantity, level: LevelName | None) -> str:
     """Say what a time covers at a level."""
     if quantity == "kernel-time":
         return "time of the kernels on a card, from CUDA events"
-    if level is None or level_named(level).on_gpu:
-        return "time on the host, without any kernel's time"
+    if level is None:
+        return "time on the host"
+    if level_named(level).on_gpu:
+        return "time on the host, with any wait for the card"
     if level_named(level).emulates:
         return "time on the host in FlashInfer's Python layer and C++ plan, without any kernel's time"
     return "time on the host in FlashInfer's Python layer, without any kernel's time"

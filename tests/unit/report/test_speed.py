@@ -45,7 +45,7 @@ def test_workloads_of_one_name_are_told_apart(field, with_stage):
     [
         ("host", "host-time", "Python layer, without any kernel's time"),
         ("emulate", "host-time", "Python layer and C++ plan, without any kernel's time"),
-        ("gpu", "host-time", "on the host, without any kernel's time"),
+        ("gpu", "host-time", "on the host, with any wait for the card"),
         ("gpu", "kernel-time", "on a card, from CUDA events"),
     ],
 )
