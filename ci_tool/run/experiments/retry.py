@@ -103,6 +103,7 @@ def _take_over_facts(run: JobRun, retry_run: JobRun) -> None:
     run.kernel_launches += retry_run.kernel_launches
     run.modules |= retry_run.modules
     run.unproven |= retry_run.unproven
+    run.with_workloads |= retry_run.with_workloads
     run.agent_reached |= retry_run.agent_reached
     run.flashinfer_imported |= retry_run.flashinfer_imported
     run.may_hide_a_status |= retry_run.may_hide_a_status

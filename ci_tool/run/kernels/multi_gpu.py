@@ -151,6 +151,7 @@ class _PartMerger:
         has_other_shards = run.job.shard is not None and run.job.shard.count > 1
         run.collection = parts[0].collection if has_other_shards else None
         run.unproven = {test: mark for part in parts for test, mark in part.unproven.items()}
+        run.with_workloads = {test for part in parts for test in part.with_workloads}
         run.gpus = len(parts)
         run.is_unsaved = True
 

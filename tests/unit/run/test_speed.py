@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import multiprocessing
 import random
 
 import pytest
@@ -9,7 +10,10 @@ import pytest
 from ci_tool.base.levels import EMULATE, GPU, HOST
 from ci_tool.run.execution.results import Result
 from ci_tool.run.experiments.job_tests import JobTest
+from ci_tool.run.experiments.retry import take_over
+from ci_tool.run.kernels import multi_gpu
 from ci_tool.run.request import SpeedOptions
+from ci_tool.run.speed import comparison as speed_comparison
 from ci_tool.run.speed import faults
 from ci_tool.run.speed.comparison import threshold_at
 from ci_tool.run.speed.judgement import Pair, after_a_fresh_round, compare
@@ -149,3 +153,20 @@ def test_noise_alone_is_seldom_a_slowdown_in_one_round():
 )
 def test_a_failed_turn_counts_unless_the_baseline_fails_alike(new, old, count):
     assert len(faults.of_a_failed_turn(Turn(Timing(new, {}), Timing(old, {})))) == count
+
+
+def test_a_test_that_a_retry_has_cured_is_timed():
+    run = job_run({A: "failed"})
+    take_over(run, job_run({A: "passed"}, with_workloads={A}), [A], 1)
+    assert speed_comparison.tests_with_workloads([run]) == [JobTest(run, A)]
+
+
+def test_the_tests_of_each_gpus_part_are_timed():
+    run = job_run({})
+    merger = multi_gpu._PartMerger(run, [job_run({}), job_run({})])
+    read_end, write_end = multiprocessing.Pipe(duplex=False)
+    with read_end, write_end:
+        for number, test in enumerate([A, B]):
+            write_end.send(multi_gpu._PartNews(job_run({test: "passed"}, with_workloads={test}), is_last=True))
+            merger.receive(read_end, number)
+    assert speed_comparison.tests_with_workloads([run]) == [JobTest(run, A), JobTest(run, B)]
