@@ -26,6 +26,34 @@ class Workloads:
         if IS_TIMING and hasattr(config.option, "benchmark_timer"):
             _configure_pytest_benchmark(config.option)
 
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionstart(self, session: Any) -> None:
+        """Offer `timed`, unless another plugin has a fixture of that name, which this one would replace."""
+        everywhere = session if pytest.version_tuple >= (8, 1) else ""  # an older pytest takes the node's id
+        if not session._fixturemanager.getfixturedefs("timed", everywhere):  # there is no public way to ask
+            session.config.pluginmanager.register(_TimedFixture())
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_call(self, item: Any) -> Generator[None, Any, None]:
+        """Report what pytest-benchmark has measured in a test."""
+        benchmark: Any = getattr(item, "funcargs", {}).get(_BENCHMARK)
+        if not type(benchmark).__module__.startswith("pytest_benchmark"):  # a project may have a fixture of that name
+            yield
+            return
+        _report_found()
+        if not IS_TIMING:
+            yield
+            return
+        host.calibrate()
+        with stopwatch.running:
+            yield
+        if benchmark.stats and not benchmark.has_error and _leaves_out_the_agent(benchmark):
+            _report(_BENCHMARK, "host-time", benchmark.stats["min"])
+
+
+class _TimedFixture:
+    """A plugin with only the fixture `timed`."""
+
     @pytest.fixture
     def timed(self) -> Callable[..., Any]:
         """Call `timed(name, function, *args, **kwargs)` to name a workload for ci-tool's --compare-speed."""
@@ -47,23 +75,6 @@ class Workloads:
             return result
 
         return time_workload
-
-    @pytest.hookimpl(hookwrapper=True)
-    def pytest_runtest_call(self, item: Any) -> Generator[None, Any, None]:
-        """Report what pytest-benchmark has measured in a test."""
-        benchmark: Any = getattr(item, "funcargs", {}).get(_BENCHMARK)
-        if not type(benchmark).__module__.startswith("pytest_benchmark"):  # a project may have a fixture of that name
-            yield
-            return
-        _report_found()
-        if not IS_TIMING:
-            yield
-            return
-        host.calibrate()
-        with stopwatch.running:
-            yield
-        if benchmark.stats and not benchmark.has_error and _leaves_out_the_agent(benchmark):
-            _report(_BENCHMARK, "host-time", benchmark.stats["min"])
 
 
 def _measure(call: Callable[[], object]) -> dict[Quantity, float]:

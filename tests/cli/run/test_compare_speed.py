@@ -148,3 +148,11 @@ def test_pytest_benchmark_is_read_even_where_the_project_disables_it(compare, to
     plugins = ["--with", "pytest-benchmark", "--with", "pytest-xdist"]
     result = compare(speed.wheel("0.7.0", plan="1.5"), *plugins, tests=tests).expect(1, "benchmark is 50% slower")
     assert result.causes == [("slowdown", "upstream")]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("conftest", ["pytest_plugins = ['own_fixtures']", "from own_fixtures import timed"])
+def test_a_projects_own_fixture_keeps_the_name_timed(suite, tool, conftest):
+    tool.write("own_fixtures.py", "import pytest\n@pytest.fixture\ndef timed(): return 7")
+    tool.write("conftest.py", conftest)
+    suite("import flashinfer\ndef test_it(timed): assert timed == 7").expect(0)
