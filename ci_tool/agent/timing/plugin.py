@@ -70,7 +70,9 @@ class _TimedFixture:
             result = call()  # which builds and imports whatever it needs
             _report_found()
             if IS_TIMING:
-                for quantity, value in _measure(call).items():
+                with stopwatch.paused:  # it is running if the test uses pytest-benchmark too
+                    quantities = _measure(call)
+                for quantity, value in quantities.items():
                     _report(name, quantity, value)
             return result
 

@@ -144,7 +144,12 @@ def test_a_workload_that_the_baseline_lacks_has_no_comparison(compare):
 def test_pytest_benchmark_is_read_even_where_the_project_disables_it(compare, tool, mirror, xdist_wheels):
     mirror.publish(*xdist_wheels, wheels.repack("pytest_benchmark"), wheels.repack("py_cpuinfo2"))
     tool.write("pytest.ini", "[pytest]\naddopts = --benchmark-disable -n 1\n")
-    tests = "import flashinfer\ndef test_plan(benchmark): benchmark(flashinfer.plan)"
+    tests = """
+import flashinfer
+def test_plan(benchmark, timed):
+    timed("run", flashinfer.run)
+    benchmark(flashinfer.plan)
+"""
     plugins = ["--with", "pytest-benchmark", "--with", "pytest-xdist"]
     result = compare(speed.wheel("0.7.0", plan="1.5"), *plugins, tests=tests).expect(1, "benchmark is 50% slower")
     assert result.causes == [("slowdown", "upstream")]
