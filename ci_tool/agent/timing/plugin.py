@@ -67,8 +67,8 @@ class _TimedFixture:
                 raise ValueError(f"this test has two workloads with the name {name!r}")
             names.add(name)
             call = functools.partial(function, *args, **kwargs)
+            _report_found()  # first, so that a call which needs a GPU is known not to have been compared
             result = call()  # which builds and imports whatever it needs
-            _report_found()
             if IS_TIMING:
                 with stopwatch.paused:  # it is running if the test uses pytest-benchmark too
                     quantities = _measure(call)

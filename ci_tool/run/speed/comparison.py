@@ -1,6 +1,6 @@
 """Times the workloads of a run on both wheels, and fails the tests of those that have become slower."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from ci_tool.base.errors import CannotTest, CiToolError, UsageError, to_user_error
@@ -55,6 +55,7 @@ def compare_speed(
     runs: Sequence[JobRun], runner: Runner, source: BaselineSource, *, on_baseline: Callable[[BaselineFacts], None]
 ) -> CannotTest | None:
     """Add their measurements to the tests that have workloads. If no time could be compared, return why."""
+    _warn_of_failed_tests(runs)
     tests = tests_with_workloads(runs)
     if not tests:
         hint = "Choose a built-in suite that has one, or use the fixture `timed` or pytest-benchmark in your tests."
@@ -73,6 +74,23 @@ def compare_speed(
         return None
     version = baseline.facts.wheel.version
     return CannotTest(f"{_NOT_COMPARED}: no workload ran on both this wheel and {version}", "See the warnings.")
+
+
+def _warn_of_failed_tests(runs: Sequence[JobRun]) -> None:
+    """A waiver or the gate may let such a failure through, and the run then passes without the test's times."""
+    for run in runs:
+        failed = [test for test, result in run.results.items() if result.faults or result.set_aside]
+        untimed = [JobTest(run, test) for test in failed if test in run.with_workloads]
+        _warn_of_missing_times(dict.fromkeys(untimed, "has failed, so it was not timed."))
+
+
+def _warn_of_missing_times(reasons: Mapping[JobTest, str]) -> None:
+    """Add a warning to each job that has any of these tests. A reason is the end of a sentence about its test."""
+    for run, tests in group_by_run(list(reasons)).items():
+        run.warnings.append(
+            f"The speed of {plural(len(tests), 'test')} of stage {run.job.name} was not compared. "
+            f"{run.name_of(tests[0].id)} {reasons[tests[0]]}"
+        )
 
 
 def _without_a_baseline(baseline: UnusableBaseline) -> CannotTest:
@@ -144,11 +162,7 @@ class _Comparison:
             reason = _why_not_compared(turns[-1], self.baseline.facts.wheel.version)
             if reason and not new_faults:
                 reasons[test] = reason
-        for run, tests in group_by_run(list(reasons)).items():
-            run.warnings.append(
-                f"The speed of {plural(len(tests), 'test')} of stage {run.job.name} was not compared. "
-                f"{run.name_of(tests[0].id)} {reasons[tests[0]]}"
-            )
+        _warn_of_missing_times(reasons)
 
 
 def _why_not_compared(turn: Turn, version: str) -> str | None:

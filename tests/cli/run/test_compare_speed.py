@@ -161,3 +161,11 @@ def test_a_projects_own_fixture_keeps_the_name_timed(suite, tool, conftest):
     tool.write("own_fixtures.py", "import pytest\n@pytest.fixture\ndef timed(): return 7")
     tool.write("conftest.py", conftest)
     suite("import flashinfer\ndef test_it(timed): assert timed == 7").expect(0)
+
+
+@pytest.mark.slow
+def test_a_pass_names_the_workload_whose_failure_is_waived(compare, tool):
+    waiver = {"test": "test_it.py::test_broken", "category": "api-break", "reason": "Known", "expires": "2099-01-31"}
+    tool.write(".ci-tool/waivers.yaml", yaml.safe_dump([waiver]))
+    tests = speed.TESTS + "def test_broken(timed): timed('broken', lambda: flashinfer.gone())"
+    compare(speed.wheel("0.7.0"), tests=tests).expect(0, "test_broken has failed, so it was not timed")
