@@ -10,6 +10,7 @@ from ci_tool.run.attribution import Attribution
 from ci_tool.run.execution.results import Fault
 from ci_tool.run.experiments.baseline import BaselineFacts
 from ci_tool.run.experiments.job_tests import JobTest
+from ci_tool.run.experiments.sameness import difference
 from ci_tool.run.speed.turns import Turn
 from ci_tool.run.test_id import function_of
 from ci_tool.run.waiving import IsWaived
@@ -51,10 +52,13 @@ def of_a_slowdown(
 
 def of_a_failed_turn(turn: Turn) -> list[Fault]:
     """Return the candidate's faults in a turn, without those that the baseline had too."""
-    shared = {fault.finding.cause for fault in turn.baseline.result.faults}
-    attribution = Attribution(notes=("It passed at first, and failed when its workload was repeated for timing.",))
-    faults = [fault for fault in turn.candidate.result.faults if fault.finding.cause not in shared]
-    return [replace(fault, attribution=attribution) for fault in faults]
+    old_faults = turn.baseline.result.faults
+    attribution = Attribution(notes=("It passed at first, and failed when it was repeated for timing.",))
+    return [
+        replace(fault, attribution=attribution)
+        for fault in turn.candidate.result.faults
+        if all(difference(old.record, fault.record) for old in old_faults)
+    ]
 
 
 def fail(test: JobTest, faults: Sequence[Fault], is_waived: IsWaived) -> None:

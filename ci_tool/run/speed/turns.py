@@ -18,6 +18,7 @@ from ci_tool.run.probe import begin_probe
 from ci_tool.run.runner import Runner
 from ci_tool.run.spare_imports import can_import_ahead
 from ci_tool.run.target import Target
+from ci_tool.run.test_id import PROCESS, TestFile, TestId
 
 
 class Timing(NamedTuple):
@@ -106,9 +107,20 @@ def _without_idle_builds(target: Target) -> Target:
 
 def _timing_in(run: JobRun, test: JobTest) -> Timing:
     result = run.result_of(test.id)
-    if result.outcome == "not-run" and run.abort_reason:  # such as a module that this machine cannot build
-        result = replace(result, detail=run.abort_reason.message)
+    if result.outcome == "not-run":
+        result = _with_its_obstacle(result, run, test.id)
     if result.outcome not in ("passed", "needs-gpu"):
         return Timing(result, {})
     values = {(key.name, key.quantity): value for key, value in run.measured.items() if key.test == test.id}
     return Timing(result, values)
+
+
+def _with_its_obstacle(result: Result, run: JobRun, test: TestId) -> Result:
+    """Return the result of a test that did not run, with the reason. It shares a failure of its file or its process."""
+    if run.abort_reason:  # such as a module that this machine cannot build
+        return replace(result, detail=run.abort_reason.message)
+    files = [other for other in run.results if isinstance(other, TestFile) and other.contains(test)]
+    faults = [fault for file in files for fault in run.faults_of(file)] + run.faults_of(PROCESS)
+    if faults:
+        return result.with_faults(faults)
+    return result

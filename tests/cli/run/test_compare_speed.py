@@ -169,3 +169,9 @@ def test_a_pass_names_the_workload_whose_failure_is_waived(compare, tool):
     tool.write(".ci-tool/waivers.yaml", yaml.safe_dump([waiver]))
     tests = speed.TESTS + "def test_broken(timed): timed('broken', lambda: flashinfer.gone())"
     compare(speed.wheel("0.7.0"), tests=tests).expect(0, "test_broken has failed, so it was not timed")
+
+
+@pytest.mark.slow
+def test_an_import_that_fails_in_a_turn_fails_the_wheel(compare):
+    code = "if os.environ.get('CI_TOOL_ATTEMPT') == 'timing': raise KeyError('by another seed')"
+    compare(speed.wheel("0.7.0", code=code)).expect(1, "by another seed")

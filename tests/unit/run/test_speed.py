@@ -148,6 +148,8 @@ def test_noise_alone_is_seldom_a_slowdown_in_one_round():
         (failed(), Result("passed"), 1),
         (failed(), failed(), 0),
         (failed(), failed(fault("AttributeError: gone")), 1),
+        (failed(), failed(fault("KeyError: 1", (A.path, 9, "test_it"))), 1),  # at another line
+        (failed(fault("AssertionError: assert 900 < 1")), failed(fault("AssertionError: assert 2 < 1")), 1),
         (Result("passed"), failed(), 0),
     ],
 )
