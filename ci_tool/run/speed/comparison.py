@@ -130,7 +130,7 @@ class _Comparison:
                 self._fail(test, slowdown, with_equal_packages.get(test, []))
 
     def _time(self, tests: Sequence[JobTest], baseline: Target) -> TimingRound:
-        round_ = TimingRound(tests, self.threshold)
+        round_ = TimingRound(tests, self.threshold, self.source.context.request.policy.retries)
         round_.run(Turns(self.runner, baseline))
         return round_
 

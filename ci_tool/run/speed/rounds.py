@@ -17,15 +17,19 @@ _SHORTEST_TIME = 1e-9  # what is left of a very quick call may be less than noth
 class TimingRound:
     """All the turns of some tests. A test takes no more once it is clear, or has not run on both wheels."""
 
-    def __init__(self, tests: Sequence[JobTest], threshold: float) -> None:
+    def __init__(self, tests: Sequence[JobTest], threshold: float, retries: int = 0) -> None:
         self.turns: dict[JobTest, list[Turn]] = {test: [] for test in tests}
         self._threshold = threshold
+        self._retries_left = dict.fromkeys(tests, retries)
 
     def run(self, turns: Turns) -> None:
-        """Take all the turns that are needed."""
+        """Take all the turns that are needed. One that the machine has spoilt is taken again."""
         while tests := [test for test in self.turns if self._needs_a_turn(test)]:
             for test, turn in turns.take(tests).items():
-                self.turns[test].append(turn)
+                if self._retries_left[test] and any(timing.result.is_the_machines_fault for timing in turn):
+                    self._retries_left[test] -= 1
+                else:
+                    self.turns[test].append(turn)
 
     def measurements(self, test: JobTest) -> list[Measurement]:
         """Return each quantity of each of a test's workloads."""
@@ -62,6 +66,6 @@ class TimingRound:
 
     def _count_times(self) -> int:
         """Return how many times the round compares."""
-        firsts = [turns[0] for turns in self.turns.values()]
+        firsts = [turns[0] for turns in self.turns.values() if turns]
         shared = [key for turn in firsts for key in turn.candidate.values if key in turn.baseline.values]
         return max(sum(1 for _, quantity in shared if UNITS[quantity] == "seconds"), 1)

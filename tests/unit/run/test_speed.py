@@ -4,6 +4,7 @@ import itertools
 import math
 import multiprocessing
 import random
+from types import SimpleNamespace
 
 import pytest
 
@@ -19,7 +20,7 @@ from ci_tool.run.speed.comparison import threshold_at
 from ci_tool.run.speed.judgement import Pair, after_a_fresh_round, compare
 from ci_tool.run.speed.rounds import TimingRound
 from ci_tool.run.speed.turns import Timing, Turn
-from harness.job_runs import A, B, failed, fault, job_run
+from harness.job_runs import DISK_FULL, A, B, failed, fault, job_run
 
 
 def judge(*ratios, threshold=0.1, workloads=1):
@@ -128,6 +129,15 @@ def test_a_round_takes_turns_until_it_is_clear(pairs, turns, results):
 
 def test_only_the_unclear_tests_take_more_turns():
     assert [taken for taken, _ in timed_round([(1, 1)], [(1, 2), (2, 1)])] == [4, 8]
+
+
+@pytest.mark.parametrize(("retries", "outcomes"), [(1, ["failed"]), (2, ["passed"] * 4)])
+def test_a_turn_that_the_machine_has_spoilt_is_taken_again(retries, outcomes):
+    test = JobTest(job_run({}), A)
+    candidate = itertools.chain([Timing(failed(fault(DISK_FULL)), {})] * 2, itertools.repeat(timing(1)))
+    round_ = TimingRound([test], threshold=0.1, retries=retries)
+    round_.run(SimpleNamespace(take=lambda _: {test: Turn(next(candidate), timing(1))}))
+    assert [turn.candidate.result.outcome for turn in round_.turns[test]] == outcomes
 
 
 def test_a_count_is_not_judged():
