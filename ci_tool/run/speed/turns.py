@@ -1,6 +1,7 @@
 """Runs the tests that have workloads on two wheels in turns, each time in new processes."""
 
 import contextlib
+import math
 import secrets
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -14,11 +15,14 @@ from ci_tool.run.execution.attempt import Attempt
 from ci_tool.run.execution.forks import ForkClient
 from ci_tool.run.execution.results import JobRun, Result
 from ci_tool.run.experiments.job_tests import JobTest
+from ci_tool.run.jobs import TestJob
 from ci_tool.run.probe import begin_probe
 from ci_tool.run.runner import Runner
 from ci_tool.run.spare_imports import can_import_ahead
 from ci_tool.run.target import Target
 from ci_tool.run.test_id import PROCESS, TestFile, TestId
+
+_MOST_SLOW_CALLS = 20  # no timer repeats a call more often than this once its fraction of a second is over
 
 
 class Timing(NamedTuple):
@@ -83,7 +87,7 @@ class Turns:
     def _time(self, tests: Sequence[JobTest], target: Target, log_name: str) -> dict[JobTest, Timing]:
         if log_name not in self._logs:
             self._logs[log_name] = self.runner.processes.output.log(log_name)
-        run = JobRun(tests[0].run.job, self._logs[log_name], target.level)
+        run = JobRun(_with_time_to_repeat(tests), self._logs[log_name], target.level)
         attempt = Attempt("timing", only=[test.id for test in tests], forks=target.forks)
         self.runner.on_other_wheel(target).run(run, attempt)
         return {test: _timing_in(run, test) for test in tests}
@@ -96,6 +100,15 @@ def _by_process(tests: Sequence[JobTest]) -> list[list[JobTest]]:
         job = test.run.job
         groups[job.pytest_options if job.kind == "built-in" else test.run].append(test)
     return list(groups.values())
+
+
+def _with_time_to_repeat(tests: Sequence[JobTest]) -> TestJob:
+    """Return the job of these tests, with a time limit that the timer's own repeats do not use up."""
+    job = tests[0].run.job
+    if not job.test_timeout:
+        return job
+    longest = min(max(test.result.seconds for test in tests), job.test_timeout)  # it has more only by its builds
+    return replace(job, test_timeout=job.test_timeout + math.ceil(_MOST_SLOW_CALLS * longest))
 
 
 def _without_idle_builds(target: Target) -> Target:

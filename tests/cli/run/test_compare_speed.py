@@ -175,3 +175,20 @@ def test_a_pass_names_the_workload_whose_failure_is_waived(compare, tool):
 def test_an_import_that_fails_in_a_turn_fails_the_wheel(compare):
     code = "if os.environ.get('CI_TOOL_ATTEMPT') == 'timing': raise KeyError('by another seed')"
     compare(speed.wheel("0.7.0", code=code)).expect(1, "by another seed")
+
+
+@pytest.mark.slow
+def test_the_timers_repeats_do_not_use_up_the_time_limit(compare):
+    # To keep this short, only the new wheel's first turn takes the time of eight calls.
+    tests = """
+import os, pathlib, time, flashinfer
+def test_it(timed):
+    is_first_turn = False
+    if os.environ["CI_TOOL_ATTEMPT"] == "timing" and flashinfer.__version__ == "0.7.0":
+        is_first_turn = not pathlib.Path("mark").exists()
+        pathlib.Path("mark").touch()
+    timed("run", flashinfer.run)
+    time.sleep(4 if is_first_turn else 0.5 * (os.environ["CI_TOOL_ATTEMPT"] == "test"))
+"""
+    result = compare(speed.wheel("0.7.0"), "--test-timeout", "3", tests=tests).expect(0)
+    assert speed.results(result.report) == {"run": "within-threshold"}
