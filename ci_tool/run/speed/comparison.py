@@ -21,6 +21,7 @@ from ci_tool.run.target import Target
 _PERCENT_ON_A_GPU = 5
 _PERCENT_ON_THE_HOST = 10
 _NOT_COMPARED = "speed was not compared"
+_SAME_WHEEL = "the baseline is the very wheel under test"
 
 
 class NoWorkload(CannotTest):
@@ -63,6 +64,11 @@ def compare_speed(
     baseline = source.prepare()
     if isinstance(baseline, UnusableBaseline):
         return _without_a_baseline(baseline)
+    candidate = source.candidate.wheel
+    if candidate and candidate.sha256 and candidate.sha256 == baseline.facts.wheel.sha256:
+        if not source.context.request.speed.is_required:  # its result would close the issue of a slowdown
+            return CannotTest(f"{_NOT_COMPARED}: {_SAME_WHEEL}", "Name another with --baseline.")
+        tests[0].run.warnings.append(f"The times show only the machine's noise, since {_SAME_WHEEL}.")
     on_baseline(baseline.facts)
     threshold = threshold_at(source.context.level, source.context.request.speed)
     try:

@@ -192,3 +192,8 @@ def test_it(timed):
 """
     result = compare(speed.wheel("0.7.0"), "--test-timeout", "3", tests=tests).expect(0)
     assert speed.results(result.report) == {"run": "within-threshold"}
+
+
+@pytest.mark.slow
+def test_a_wheel_that_is_its_own_baseline_gets_a_warning(compare):
+    compare(OLD).expect(0, "the baseline is the very wheel under test")
