@@ -56,7 +56,7 @@ def compare_speed(
     runs: Sequence[JobRun], runner: Runner, source: BaselineSource, *, on_baseline: Callable[[BaselineFacts], None]
 ) -> CannotTest | None:
     """Add their measurements to the tests that have workloads. If no time could be compared, return why."""
-    _warn_of_failed_tests(runs)
+    _warn_of_untimed_tests(runs)
     tests = tests_with_workloads(runs)
     if not tests:
         hint = "Choose a built-in suite that has one, or use the fixture `timed` or pytest-benchmark in your tests."
@@ -82,12 +82,15 @@ def compare_speed(
     return CannotTest(f"{_NOT_COMPARED}: no workload ran on both this wheel and {version}", "See the warnings.")
 
 
-def _warn_of_failed_tests(runs: Sequence[JobRun]) -> None:
-    """A waiver or the gate may let such a failure through, and the run then passes without the test's times."""
-    for run in runs:
-        failed = [test for test, result in run.results.items() if result.faults or result.set_aside]
-        untimed = [JobTest(run, test) for test in failed if test in run.with_workloads]
-        _warn_of_missing_times(dict.fromkeys(untimed, "has failed, so it was not timed."))
+def _warn_of_untimed_tests(runs: Sequence[JobRun]) -> None:
+    """A run can pass without the times of a test that is waived, expected to fail, or let through by the gate."""
+    reasons = {
+        JobTest(run, test): f"ended as {run.results[test].outcome}, so it was not timed."
+        for run in runs
+        for test in run.with_outcome("failed", "waived", "skipped")
+        if test in run.with_workloads
+    }
+    _warn_of_missing_times(reasons)
 
 
 def _warn_of_missing_times(reasons: Mapping[JobTest, str]) -> None:

@@ -168,7 +168,7 @@ def test_a_pass_names_the_workload_whose_failure_is_waived(compare, tool):
     waiver = {"test": "test_it.py::test_broken", "category": "api-break", "reason": "Known", "expires": "2099-01-31"}
     tool.write(".ci-tool/waivers.yaml", yaml.safe_dump([waiver]))
     tests = speed.TESTS + "def test_broken(timed): timed('broken', lambda: flashinfer.gone())"
-    compare(speed.wheel("0.7.0"), tests=tests).expect(0, "test_broken has failed, so it was not timed")
+    compare(speed.wheel("0.7.0"), tests=tests).expect(0, "test_broken ended as waived, so it was not timed")
 
 
 @pytest.mark.slow
