@@ -32,6 +32,7 @@ def main():
     parser.add_argument("source", type=Path)
     parser.add_argument("--arch", default="9.0a")
     parser.add_argument("--cases", type=int, default=sys.maxsize, help="how many to draw for each function")
+    parser.add_argument("--blocks", type=int, help="the size of the KV caches, in place of the tests' own 32768")
     parser.add_argument("--seed", default="1")
     parser.add_argument("--no-placeholders", action="store_true", help="let FlashInfer look for its downloads")
     parser.add_argument("--out", type=Path, default=Path("ci-tool-out"))
@@ -59,6 +60,7 @@ def run_tests(options, files, folder):
         "PYTHONPATH": f"{ROOT / 'benchmarks/sampling_plugin'}:{ROOT / 'suites'}",
         "SAMPLE_SEED": options.seed,
         "SAMPLE_CASES": str(options.cases),
+        "SAMPLE_BLOCKS": str(options.blocks or ""),
     }
     run = [sys.executable, "-m", "ci_tool", "run", "--level", "host", "--arch", options.arch, "--accept-needs-gpu"]
     run += ["--with", "tblib", "--baseline", "none", "--reruns", "0", "--out", options.out.resolve()]
