@@ -14,9 +14,8 @@ from ci_tool.run.request import SpeedOptions
 from ci_tool.run.runner import Runner
 from ci_tool.run.speed import faults
 from ci_tool.run.speed.judgement import after_a_fresh_round
-from ci_tool.run.speed.rounds import TimingRound
+from ci_tool.run.speed.rounds import TimingRound, slowdowns_among
 from ci_tool.run.speed.turns import Turn, Turns
-from ci_tool.run.target import Target
 
 _PERCENT_ON_A_GPU = 5
 _PERCENT_ON_THE_HOST = 10
@@ -122,26 +121,23 @@ class _Comparison:
 
     def run(self, tests: Sequence[JobTest]) -> None:
         """Time all the tests, and then again those that seem slower."""
-        first = self._time(tests, self.baseline.target)
+        first = self._new_round(tests)
+        second = first.run_and_confirm(Turns(self.runner, self.baseline.target))
         self._take_up_failed_turns(first)
-        measurements = {test: first.measurements(test) for test in tests}
-        suspects = [test for test in tests if _slowdowns_among(measurements[test])]
-        second = self._time(suspects, self.baseline.target)
         self._take_up_failed_turns(second)
-        for test in suspects:
+        measurements = {test: first.measurements(test) for test in tests}
+        for test in second.turns:
             measurements[test] = [_confirmed(each, second.measurements(test)) for each in measurements[test]]
 
-        slower = [test for test in suspects if _slowdowns_among(measurements[test])]
+        slower = [test for test in tests if slowdowns_among(measurements[test])]
         with_equal_packages = self._time_with_equal_packages(slower)
         for test in tests:
             test.result.measurements = measurements[test]
-            for slowdown in _slowdowns_among(measurements[test]):
+            for slowdown in slowdowns_among(measurements[test]):
                 self._fail(test, slowdown, with_equal_packages.get(test, []))
 
-    def _time(self, tests: Sequence[JobTest], baseline: Target) -> TimingRound:
-        round_ = TimingRound(tests, self.threshold, self.source.context.request.policy.retries)
-        round_.run(Turns(self.runner, baseline))
-        return round_
+    def _new_round(self, tests: Sequence[JobTest]) -> TimingRound:
+        return TimingRound(tests, self.threshold, self.source.context.request.policy.retries)
 
     def _time_with_equal_packages(self, tests: Sequence[JobTest]) -> dict[JobTest, list[Measurement]]:
         """Time the candidate against the baseline's code on the candidate's packages, if those differ."""
@@ -151,7 +147,8 @@ class _Comparison:
             target = self.source.with_the_candidates_packages(self.baseline)
             if target is None:
                 return {}
-            round_ = self._time(tests, target)
+            round_ = self._new_round(tests)
+            round_.run(Turns(self.runner, target))
         except (CiToolError, OSError):
             return {}  # the old code does not run on those packages, so nothing shows that they are at fault
         return {test: round_.measurements(test) for test in tests}
@@ -183,10 +180,6 @@ def _why_not_compared(turn: Turn, version: str) -> str | None:
     if new_names:
         return f"has no workload {min(new_names)!r} on the baseline {version}."
     return None
-
-
-def _slowdowns_among(measurements: Sequence[Measurement]) -> list[Measurement]:
-    return [measurement for measurement in measurements if measurement.result == "slowdown"]
 
 
 def _counterpart(measurement: Measurement, others: Sequence[Measurement]) -> Measurement | None:

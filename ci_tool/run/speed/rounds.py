@@ -1,6 +1,7 @@
 """Takes turns until the workloads' times are clear, and makes measurements of them."""
 
 import statistics
+from collections import Counter
 from collections.abc import Sequence
 
 from ci_tool.agent.protocol import Quantity
@@ -14,27 +15,55 @@ _MOST_TURNS = 8
 _SHORTEST_TIME = 1e-9  # what is left of a very quick call may be less than nothing
 
 
+def slowdowns_among(measurements: Sequence[Measurement]) -> list[Measurement]:
+    """Return the measurements whose result is a slowdown."""
+    return [measurement for measurement in measurements if measurement.result == "slowdown"]
+
+
 class TimingRound:
     """All the turns of some tests. A test takes no more once it is clear, or has not run on both wheels."""
 
     def __init__(self, tests: Sequence[JobTest], threshold: float, retries: int = 0) -> None:
         self.turns: dict[JobTest, list[Turn]] = {test: [] for test in tests}
         self._threshold = threshold
-        self._retries_left = dict.fromkeys(tests, retries)
+        self._retries = retries
+        self._retries_used: Counter[JobTest] = Counter()
 
     def run(self, turns: Turns) -> None:
-        """Take all the turns that are needed. One that the machine has spoilt is taken again."""
-        while tests := [test for test in self.turns if self._needs_a_turn(test)]:
+        """Take all the turns that are needed."""
+        while tests := self._waiting():
             for test, turn in turns.take(tests).items():
-                if self._retries_left[test] and any(timing.result.is_the_machines_fault for timing in turn):
-                    self._retries_left[test] -= 1
-                else:
-                    self.turns[test].append(turn)
+                self._add(test, turn)
+
+    def run_and_confirm(self, turns: Turns) -> "TimingRound":
+        """Do as `run` does, and return a second round for the tests that seem slower.
+
+        A test begins its second round as soon as its first is over. It so shares the imports of the unclear tests.
+        """
+        second = TimingRound([], self._threshold, self._retries)
+        while tests := [*self._waiting(), *second._waiting()]:
+            for test, turn in turns.take(tests).items():
+                round_ = second if test in second.turns else self
+                round_._add(test, turn)
+            for test in self.turns:
+                if not self._needs_a_turn(test) and slowdowns_among(self.measurements(test)):
+                    second.turns.setdefault(test, [])
+        return second
 
     def measurements(self, test: JobTest) -> list[Measurement]:
         """Return each quantity of each of a test's workloads."""
         names = dict.fromkeys(name for turn in self.turns[test] for name in turn.candidate.values)
         return [self._measurement(test, name, quantity) for name, quantity in names]
+
+    def _waiting(self) -> list[JobTest]:
+        return [test for test in self.turns if self._needs_a_turn(test)]
+
+    def _add(self, test: JobTest, turn: Turn) -> None:
+        """Keep a turn, unless the machine has spoilt it and it may be taken again."""
+        if self._retries_used[test] < self._retries and any(timing.result.is_the_machines_fault for timing in turn):
+            self._retries_used[test] += 1
+        else:
+            self.turns[test].append(turn)
 
     def _needs_a_turn(self, test: JobTest) -> bool:
         taken = self.turns[test]

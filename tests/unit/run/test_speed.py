@@ -96,8 +96,10 @@ class ScriptedTurns:
     def __init__(self, pairs_by_test, quantity):
         self.pairs = {test: itertools.cycle(pairs) for test, pairs in pairs_by_test.items()}
         self.quantity = quantity
+        self.taken = 0
 
     def take(self, tests):
+        self.taken += 1
         return {test: Turn(*(timing(value, self.quantity) for value in next(self.pairs[test]))) for test in tests}
 
 
@@ -138,6 +140,17 @@ def test_a_turn_that_the_machine_has_spoilt_is_taken_again(retries, outcomes):
     round_ = TimingRound([test], threshold=0.1, retries=retries)
     round_.run(SimpleNamespace(take=lambda _: {test: Turn(next(candidate), timing(1))}))
     assert [turn.candidate.result.outcome for turn in round_.turns[test]] == outcomes
+
+
+def test_a_second_round_has_turns_of_its_own_and_shares_their_processes():
+    run = job_run({})
+    slower, unclear = JobTest(run, A), JobTest(run, B)
+    turns = ScriptedTurns({slower: [(2, 1)] * 4 + [(3, 1)] * 4, unclear: [(1, 2), (2, 1)]}, "host-time")
+    first = TimingRound([slower, unclear], threshold=0.1)
+    second = first.run_and_confirm(turns)
+    assert list(second.turns) == [slower]
+    assert [round_.measurements(slower)[0].value for round_ in (first, second)] == pytest.approx([2, 3])
+    assert turns.taken == 8
 
 
 def test_a_count_is_not_judged():
