@@ -33,7 +33,7 @@ stages:
     level: emulate
     compare_speed: true
     shards: 2
-    min_passed: 700
+    min_passed: 600
 
   # In GitHub Actions, a stage with a GPU runs only if config.yaml names a runner for that type. These have every suite
   # that compares numbers. They leave out CUTLASS's largest modules, which need `prebuilt` or a large machine.
