@@ -213,11 +213,6 @@ class TestResult(BaseModel, frozen=True):
     measurements: list[Measurement] = []  # of its workloads, with --compare-speed
 
     @property
-    def rules_out_a_slowdown(self) -> bool:
-        """Whether it was timed, and no workload of it can be slower than on the baseline. A pass does not say so."""
-        return rule_out_a_slowdown(self.measurements)
-
-    @property
     def stands_for_a_pass(self) -> bool:
         """Whether it has passed, or is accepted. Only levels that compute nothing accept a test."""
         return self.outcome == "passed" or (self.outcome == "needs-gpu" and self.accepted)
