@@ -57,8 +57,8 @@ def _method(failure: Failure, measurement: Measurement) -> str:
     return (
         f"The figures are for one call of the workload {measurement.name}, and give the {timed} "
         f"({measurement.quantity}). Both wheels ran on the same machine, in turns, in new processes, with ci-tool's "
-        "own timer. Builds, imports and warm-up do not count. The intervals of all the workloads of a round hold "
-        "together with 95% confidence. These figures are from a second round, which confirmed the first."
+        "own timer. Builds, imports and warm-up do not count. The intervals are for a nominal 95% in all the workloads "
+        "of a round together. These figures are from a second round, which confirmed the first."
     )
 
 
