@@ -1,5 +1,5 @@
 # What the scheduled job tests each night. Every stage runs, even after another has failed, and each regression is
-# bisected. To change it, copy this file to .ci-tool/workflows/. docs/workflows.md explains the keys.
+# bisected. To change it, write `extends: nightly` in .ci-tool/workflows/nightly.yaml. docs/workflows.md has the keys.
 version: 1
 fail_fast: false
 multi_gpu: true

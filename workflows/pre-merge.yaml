@@ -1,5 +1,5 @@
-# What `/bot run` tests on a pull request. To change it, copy this file to .ci-tool/workflows/.
-# docs/workflows.md explains the keys.
+# What `/bot run` tests on a pull request. To change it, write `extends: pre-merge` in
+# .ci-tool/workflows/pre-merge.yaml. docs/workflows.md explains the keys.
 version: 1
 stages:
   - name: Host

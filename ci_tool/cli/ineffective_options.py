@@ -16,6 +16,7 @@ from ci_tool.base.machine import inspect_machine
 from ci_tool.base.spec import parse_spec
 from ci_tool.base.text import read_text
 from ci_tool.base.wheel_options import WheelOptions
+from ci_tool.cli.options import was_typed
 from ci_tool.config.project import rule_files, waiver_files
 from ci_tool.run.default_run import names_nothing
 from ci_tool.run.jobs import plan_jobs
@@ -41,11 +42,6 @@ _ONLY_FOR_TESTS = (
     "test_timeout",
     "torch_index_url",
 )
-
-
-def was_typed(name: str) -> bool:
-    """Whether the command line of the running command gives this parameter."""
-    return click.get_current_context().get_parameter_source(name) == click.core.ParameterSource.COMMANDLINE
 
 
 def refuse_if_typed(reasons: Mapping[str, str]) -> None:

@@ -7,7 +7,7 @@ import click
 
 from ci_tool.cli.config_options import config_option
 from ci_tool.cli.report import DEFAULT_PLAN, job_results_option, merge_and_show, merge_options
-from ci_tool.cli.wheel_options import parse_wheel_options, spec_options
+from ci_tool.cli.wheel_options import parse_wheel_options, spec_options, with_default_spec
 
 
 @click.group()
@@ -22,9 +22,10 @@ def nightly() -> None:
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), required=True, help="For the plan.")
 def start(workflow: str, config: Path | None, out: Path, **wheel_flags: Any) -> int:
     """Resolve the wheel and plan the jobs, unless this commit was tested with that wheel."""
+    from ci_tool.config.workflows import load_workflow
     from ci_tool.github.nightly import Nightly
 
-    wheel = parse_wheel_options(wheel_flags)
+    wheel = with_default_spec(parse_wheel_options(wheel_flags), load_workflow(workflow, config).flashinfer)
     outcome = Nightly.from_environment().start(workflow, wheel, config=config, plan_file=out)
     click.echo(outcome.message)
     return outcome.exit_code

@@ -25,3 +25,8 @@ def combine(*options: Decorator) -> Decorator:
 def take_fields(dataclass: Any, values: dict[str, Any]) -> dict[str, Any]:
     """Remove from a command's keyword arguments those that are fields of a dataclass, and return them."""
     return {field.name: values.pop(field.name) for field in dataclasses.fields(dataclass) if field.name in values}
+
+
+def was_typed(name: str) -> bool:
+    """Whether the command line of the running command gives this parameter."""
+    return click.get_current_context().get_parameter_source(name) == click.core.ParameterSource.COMMANDLINE

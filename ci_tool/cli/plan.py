@@ -8,7 +8,8 @@ import click
 
 from ci_tool.base.levels import LEVELS, LevelName
 from ci_tool.cli.config_options import rules_options, waivers_option, workflow_option
-from ci_tool.cli.wheel_options import parse_wheel_options, spec_options
+from ci_tool.cli.options import was_typed
+from ci_tool.cli.wheel_options import parse_wheel_options, spec_options, with_default_spec
 from ci_tool.workflow.flags import stage_filter_options, take_stage_filter
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ def plan_command(
 
     A workflow is a list of stages, and a shard is one machine's share of a stage's tests.
     """
-    from ci_tool.cli.ineffective_options import ineffective_for_matrix, refuse_if_typed, was_typed
+    from ci_tool.cli.ineffective_options import ineffective_for_matrix, refuse_if_typed
     from ci_tool.config.settings import load_settings
     from ci_tool.github.step_outputs import write_job_outputs
     from ci_tool.workflow.placement import OnAnyRunners, OnProjectRunners
@@ -65,7 +66,7 @@ def plan_command(
     plan = make_plan(workflow, stage_filter, config, settings, placement)
     # A listing needs no network, unless it is asked about a wheel.
     if out or was_typed("flashinfer") or was_typed("index_url"):
-        set_plan_inputs(plan, wheel, settings, config, rules=rules, waivers=waivers)
+        set_plan_inputs(plan, with_default_spec(wheel, plan.spec), settings, config, rules=rules, waivers=waivers)
     elif rules or waivers:
         set_rules_and_waivers(plan, config, rules=rules, waivers=waivers)
     if out:

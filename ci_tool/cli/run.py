@@ -11,9 +11,10 @@ from ci_tool.base.gate import Gate
 from ci_tool.cli.config_options import workflow_option
 from ci_tool.cli.errors import to_error
 from ci_tool.cli.grouped_help import Example
+from ci_tool.cli.options import was_typed
 from ci_tool.cli.testing_command import TestingCommand
 from ci_tool.cli.testing_options import parse_request, testing_options, with_project_settings
-from ci_tool.cli.wheel_options import wheel_options
+from ci_tool.cli.wheel_options import wheel_options, with_default_spec
 from ci_tool.run.request import Policy, RunRequest
 from ci_tool.workflow.flags import StageFilter, stage_filter_options, take_stage_filter
 
@@ -129,16 +130,12 @@ def _run_shard(plan_file: Path, name: str, request: RunRequest, output: "Output"
 def _run_workflow(
     name: str | None, stage_filter: StageFilter, request: RunRequest, output: "Output", progress: "Progress"
 ) -> "Report":
-    from ci_tool.cli.ineffective_options import (
-        ineffective_for_wheel,
-        ineffective_for_workflow,
-        refuse_if_typed,
-        was_typed,
-    )
+    from ci_tool.cli.ineffective_options import ineffective_for_wheel, ineffective_for_workflow, refuse_if_typed
     from ci_tool.workflow.locally import plan_locally, run_workflow
 
     request = with_project_settings(request)
     plan = plan_locally(name, stage_filter, request)
+    request = dataclasses.replace(request, wheel=with_default_spec(request.wheel, plan.spec))
     refuse_if_typed(ineffective_for_wheel(request.wheel) | ineffective_for_workflow(plan, request))
     if was_typed("gate"):  # its default must not overrule the workflow
         plan.gate = request.policy.gate

@@ -1,5 +1,6 @@
 """The options that choose a wheel and the environment into which it is installed."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -7,15 +8,15 @@ import click
 
 from ci_tool.base import redact
 from ci_tool.base.wheel_options import CUDA_MAJORS, WheelOptions
-from ci_tool.cli.options import EXISTING_FILE, combine, take_fields
+from ci_tool.cli.options import EXISTING_FILE, combine, take_fields, was_typed
 
 _flashinfer_option = click.option(
     "--flashinfer",
     metavar="SPEC",
     default=WheelOptions.flashinfer,
-    show_default=True,
     help="The wheel to test: release (the newest), nightly, nightly:YYYYMMDD, a version, a wheel's path or URL, "
-    "installed (the one that the interpreter has) or pinned (the one that the project pins).",
+    "installed (the one that the interpreter has) or pinned (the one that the project pins).  "
+    "[default: release, unless a workflow names another]",
 )
 index_option = click.option(
     "--index-url",
@@ -84,3 +85,10 @@ def parse_wheel_options(values: dict[str, Any]) -> WheelOptions:
     for url in (options.flashinfer, options.index_url, options.torch_index_url):
         redact.remember_url(url or "")
     return options
+
+
+def with_default_spec(wheel: WheelOptions, spec: str) -> WheelOptions:
+    """Return the options with a workflow's spec, unless the command line has --flashinfer."""
+    if was_typed("flashinfer"):
+        return wheel
+    return dataclasses.replace(wheel, flashinfer=spec)

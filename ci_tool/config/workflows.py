@@ -5,15 +5,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict
 
+from ci_tool.base import redact
 from ci_tool.base.errors import UsageError
 from ci_tool.base.gate import Gate
 from ci_tool.base.resources import WORKFLOWS
 from ci_tool.base.spec import parse_spec
 from ci_tool.base.text import suggest
+from ci_tool.base.wheel_options import WheelOptions
 from ci_tool.base.yaml_document import ConfigError, ConfigIssue, Document
-from ci_tool.config.fields import Text
+from ci_tool.config.fields import Strings, Text
+from ci_tool.config.inheritance import all_stages_in_order, extended_document, with_inherited_keys
 from ci_tool.config.project import FOLDER, SUFFIXES, check_one_suffix
 from ci_tool.config.stages import WorkflowStage
 
@@ -49,18 +52,30 @@ class Workflow:
     bisect: bool  # whether a regression is traced to its first bad wheel
     gate: Gate  # which failures fail the run
     baseline: str | None  # a spec or "none"; None lets each run choose one
+    flashinfer: str  # the spec that is tested if the command line names none
     stages: list[WorkflowStage]
+    written_stages: list[WorkflowStage]  # as the file lists them, so without those that it only inherits
     document: Document  # for pointing at a line of the file
 
 
-def _check_baseline(text: str) -> str:
-    if text == "none":
-        return text
+def _check_spec(text: str) -> str:
     try:
         parse_spec(text, option=None)
     except UsageError as error:
         raise ValueError(f"{error.message}\n{error.hint}") from None
     return text
+
+
+def _check_baseline(text: str) -> str:
+    if text == "none":
+        return text
+    return _check_spec(text)
+
+
+def _check_candidate(text: str) -> str:
+    if redact.text(text) != text:
+        raise ValueError("it holds a secret, which a plan would show\nGive this URL as --flashinfer.")
+    return _check_spec(text)
 
 
 class _WorkflowFile(BaseModel):
@@ -69,12 +84,15 @@ class _WorkflowFile(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     version: Literal[1] = 1
+    extends: Text | None = None  # the name of a built-in workflow
+    without: Strings = ()  # the names of its stages that are not wanted
     fail_fast: bool | None = None  # the default depends on the file's name
     multi_gpu: bool = False
     bisect: bool = False
     gate: Gate = "all"
     baseline: Annotated[Text, AfterValidator(_check_baseline)] | None = None
-    stages: Annotated[list[WorkflowStage], Field(min_length=1)]
+    flashinfer: Annotated[Text, AfterValidator(_check_candidate)] = WheelOptions.flashinfer
+    stages: list[WorkflowStage]
 
 
 def workflow_files(config: Path | None) -> dict[str, Path]:
@@ -96,8 +114,21 @@ def load_workflow(name_or_path: str, config: Path | None) -> Workflow:
         hint = suggest(name_or_path, path_by_name, "workflows")
         raise UsageError(f"no workflow or file is called {name_or_path!r}", hint)
     document = Document.read(path)
-    content = document.parse(_WorkflowFile)
-    issues = [*_name_clashes(document, content.stages), *_settings_without_effect(document, content)]
+    built_in = extended_document(document)
+    if built_in:
+        content = with_inherited_keys(document, built_in).parse(_WorkflowFile)
+        inherited = built_in.parse(_WorkflowFile).stages
+    else:
+        content = document.parse(_WorkflowFile)
+        inherited = []
+    stages = all_stages_in_order(inherited, content.stages, without=content.without)
+    issues = [
+        *_mistakes_in_without(document, content, inherited),
+        *_name_clashes(document, content.stages, stages),
+        *_settings_without_effect(document, content),
+    ]
+    if not stages:
+        issues.append(document.issue_at(("stages",), "the workflow has no stages", "Give it at least one."))
     if issues:
         raise ConfigError(issues)
     fail_fast = content.fail_fast
@@ -110,15 +141,36 @@ def load_workflow(name_or_path: str, config: Path | None) -> Workflow:
         bisect=content.bisect,
         gate=content.gate,
         baseline=content.baseline,
-        stages=content.stages,
+        flashinfer=content.flashinfer,
+        stages=stages,
+        written_stages=content.stages,
         document=document,
     )
 
 
-def _name_clashes(document: Document, stages: list[WorkflowStage]) -> Iterator[ConfigIssue]:
-    """Yield an issue for each stage that would share a name with an earlier one, or with one of its shards."""
-    taken: set[str] = set()
-    for position, stage in enumerate(stages):
+def _mistakes_in_without(
+    document: Document, content: _WorkflowFile, inherited: list[WorkflowStage]
+) -> Iterator[ConfigIssue]:
+    """Yield an issue for each name under `without` that drops no stage."""
+    if content.without and not content.extends:
+        yield document.issue_at(("without",), "without has no effect: the workflow extends none", "Remove it.")
+        return
+    inherited_names = [stage.name for stage in inherited]
+    for position, name in enumerate(content.without):
+        if name.lower() not in map(str.lower, inherited_names):
+            message = f"{content.extends} has no stage {name!r}"
+            yield document.issue_at(("without", position), message, suggest(name, inherited_names, "stages"))
+        elif any(stage.name.lower() == name.lower() for stage in content.stages):
+            message = f"the stage {name} is both dropped and changed"
+            yield document.issue_at(("without", position), message, "Remove it here, or rename your own stage.")
+
+
+def _name_clashes(
+    document: Document, written: list[WorkflowStage], stages: list[WorkflowStage]
+) -> Iterator[ConfigIssue]:
+    """Yield an issue for each written stage that would share a name with another stage, or with one of its shards."""
+    taken = {name for stage in stages if stage not in written for name in _names_taken_by(stage)}
+    for position, stage in enumerate(written):
         names = _names_taken_by(stage)
         clashing = names & taken
         if clashing:
@@ -150,7 +202,10 @@ def _settings_without_effect(document: Document, content: _WorkflowFile) -> Iter
         for key, reason in _keys_without_effect(stage, content.baseline).items():
             if values.get(key):
                 message = f"{key} has no effect in {stage.name}: {reason}"
-                yield document.issue_at(("stages", position, key), message, "Remove it.")
+                hint = "Remove it."
+                if key not in document.data["stages"][position]:
+                    hint = f"It comes from {content.extends}. To remove it, write `{key}:` with no value."
+                yield document.issue_at(("stages", position, key), message, hint)
         for name in sorted(stage.env.keys() & _VARIABLES_SET_BY_CI_TOOL):
             message = f"{name} has no effect in {stage.name}: ci-tool sets it"
             yield document.issue_at(("stages", position, "env", name), message, "Remove it.")

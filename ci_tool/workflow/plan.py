@@ -120,7 +120,7 @@ class Plan(BaseModel):
     stages: list[PlannedStage]
     partial: list[str] = []  # why a pass would not stand for the whole workflow
     warnings: list[str] = []
-    spec: str = "release"  # as the user gave it
+    spec: str = "release"  # as the command line or the workflow gave it
     exact_spec: str = "release"  # names the candidate on any later day
     index_url: str | None = None
     candidate: WheelInfo | None = None  # None until the wheel is chosen

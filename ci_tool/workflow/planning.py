@@ -57,6 +57,7 @@ def make_plan(
         fail_fast=workflow.fail_fast and not stage_filter.disable_fail_fast,
         gate=workflow.gate,
         bisect=workflow.bisect,
+        spec=workflow.flashinfer,
         baseline=workflow.baseline,
         stages=planned_stages,
         partial=[*partial, *partial_reasons(planned_stages, required)],

@@ -69,7 +69,7 @@ def shadowed_suite(name: str) -> ShadowedSuite | None:
 
 def stage_warnings(workflow: Workflow) -> Iterator[ConfigIssue]:
     """Yield each place at which a workflow may mean a built-in suite, and gets the project's tests."""
-    for number, stage in enumerate(workflow.stages):
+    for number, stage in enumerate(workflow.written_stages):
         for position, name in enumerate(stage.suites):
             shadowed = shadowed_suite(name)
             if shadowed:
@@ -80,7 +80,7 @@ def stage_warnings(workflow: Workflow) -> Iterator[ConfigIssue]:
 
 def stage_errors(workflow: Workflow) -> Iterator[ConfigIssue]:
     """Yield an error for each suite or file that does not exist, and for suites that would run a test twice."""
-    for number, stage in enumerate(workflow.stages):
+    for number, stage in enumerate(workflow.written_stages):
         for issue in (*_suite_issues(stage), *_missing_files(stage)):
             yield workflow.document.issue_at(("stages", number, *issue.keys), issue.message, issue.hint)
 
