@@ -1,6 +1,9 @@
 """The table of the built-in suites. Each is a folder of that name in `resources.SUITES`."""
 
+import functools
 from dataclasses import dataclass
+
+from ci_tool.base.resources import SUITES
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,17 @@ IN_SMOKE = tuple(suite.name for suite in _TABLE if suite.has_smoke_cases)
 IN_ALL = tuple(suite.name for suite in _TABLE if suite.gpus == 1)
 
 NAMES = (*BY_NAME, SMOKE, ALL)
+
+
+def is_built_in_case(test_id: str) -> bool:
+    """Return whether a report's test is of a built-in suite. A project's file of the same path has `./` before it."""
+    return _is_built_in_file(test_id.partition("::")[0])
+
+
+@functools.cache
+def _is_built_in_file(path: str) -> bool:
+    folder = path.partition("/")[0]
+    return folder in BY_NAME and any(file == SUITES / path for file in (SUITES / folder).rglob("*.py"))
 
 
 def yields_only_to_tests(name: str) -> bool:

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
 
 from ci_tool.base.arches import ARCH_SPELLING
 from ci_tool.base.categories import NO_KERNEL, SLOWDOWN
@@ -22,6 +22,8 @@ from ci_tool.config.fields import Strings, Text
 _DATE = re.compile(r"(?P<year>\d{4})([-/.]?)(?P<month>\d\d?)\2(?P<day>\d\d?)([T ]00:00(:00)?Z?)?")
 # A space where a range needs a comma, as in ">=0.7 <0.8".
 _SPACE_BETWEEN_CLAUSES = re.compile(r"(?<=[\w*])\s+(?=[<>=!~])")
+_CAUSE_ID = re.compile("[0-9a-f]{12}")
+ANY = "*"  # as the `test` or the `category` of a waiver that names its causes
 
 
 def _parse_date(value: object) -> datetime.date:
@@ -51,6 +53,15 @@ def _holds_a_version(specifier: str) -> bool:
         return False
 
 
+def _check_cause_ids(causes: tuple[str, ...]) -> tuple[str, ...]:
+    if not causes:
+        raise ValueError("it is empty\nCopy the waiver that the report shows.")
+    for cause in causes:
+        if not _CAUSE_ID.fullmatch(cause):
+            raise ValueError(f"{cause!r} is not the id of a cause\nCopy all its 12 characters from the report.")
+    return causes
+
+
 @dataclass(frozen=True)
 class WaiverScope:
     """What is being tested, and on what. A waiver's `versions` and `gpu` are held against it."""
@@ -78,6 +89,7 @@ class Waiver(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
+    cause: Annotated[Strings, AfterValidator(_check_cause_ids)] = ()  # ids, of which the failure must have one
     test: Text  # a pattern for a test's id
     category: Annotated[Text, AfterValidator(str.lower)]  # one of triage's
     evidence: Text | None = None  # text within the failure's evidence
@@ -88,6 +100,21 @@ class Waiver(BaseModel):
     # Where it is written. These are private so that the file cannot set them.
     _file: Path = Path()
     _line: int = 0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _let_causes_stand_alone(cls, fields: object) -> object:
+        """Only a waiver that names its causes may leave out its test and its category."""
+        if isinstance(fields, dict) and "cause" in fields:
+            return {"test": ANY, "category": ANY} | fields
+        return fields
+
+    @property
+    def subject(self) -> str:
+        """What it is for, as a message names it."""
+        if self.cause:
+            return f"cause {', '.join(self.cause)}"
+        return self.test
 
     @property
     def line(self) -> int:
@@ -110,9 +137,11 @@ class Waiver(BaseModel):
         test = test.removeprefix("./")
         return any(matches(pattern + ending, test) for ending in ("", "[*]", "::*"))
 
-    def matches_failure(self, category: str, evidence: str) -> bool:
-        """Whether it is for a failure of this category and evidence."""
-        return category == self.category and (self.evidence or "") in evidence
+    def matches_failure(self, cause: str, category: str, evidence: str) -> bool:
+        """Whether it is for a failure with this id, category and evidence."""
+        if self.cause and cause not in self.cause:
+            return False
+        return self.category in (category, ANY) and (self.evidence or "") in evidence
 
     def applies_to(self, scope: WaiverScope) -> bool:
         """Whether it is for this wheel and this GPU."""
@@ -155,7 +184,8 @@ def _read_file(file: YamlSource, categories: Sequence[str]) -> list[Waiver]:
     for position, waiver in enumerate(waivers):
         waiver._file = document.path
         waiver._line = document.line(("waivers", position))
-        if waiver.category not in categories:
+        needs_no_category = waiver.cause and waiver.category == ANY
+        if waiver.category not in categories and not needs_no_category:
             place = ("waivers", position, "category")
             hint = suggest(waiver.category, categories, "categories")
             issues.append(document.issue_at(place, f"unknown category {waiver.category!r}", hint))

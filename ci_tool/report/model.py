@@ -265,6 +265,17 @@ class Bisection(BaseModel, frozen=True):
     steps: list[BisectStep] = []
 
 
+class BuiltInExample(BaseModel, frozen=True):
+    """How a built-in case shows a cause whose example is the project's own. The fields mean what `Failure`'s do."""
+
+    evidence: Text
+    frame: Text | None = None
+    stack: Text | None = None
+    repro: Text
+    level: LevelName | None = None
+    arch: Text | None = None
+
+
 class Failure(BaseModel, frozen=True):
     """One cause of failure, with all the tests that failed for it."""
 
@@ -276,7 +287,7 @@ class Failure(BaseModel, frozen=True):
     advice: Text  # what to do about it
     frame: Text | None = None  # the file, line and function in which it happened
     site: Text | None = None  # the kernels or the test function, if the evidence alone fits other failures too
-    tests: list[Text] = []  # their ids; empty for a failure outside any test
+    tests: list[Text] = []  # their ids, the project's own first; empty for a failure outside any test
     comparison: Comparison | None = None  # what the reruns and the baseline showed
     comparison_note: Text | None = None  # the same in words, or why nothing was shown
     repro: Text  # the command that reproduces it
@@ -291,6 +302,9 @@ class Failure(BaseModel, frozen=True):
     bisection: Bisection | None = None
     shows_when_timed: bool = False  # only --compare-speed shows it, so a pass without that says nothing about it
     measurement: Measurement | None = None  # of a slowdown, the one that its evidence quotes
+    built_in_example: BuiltInExample | None = None  # for upstream, which cannot run the project's tests
+    waiver_causes: list[Digest] = []  # what a waiver's `cause` has to list; empty if no waiver would do
+    why_no_waiver: Text | None = None  # the reason for that, unless the wheel could not even be started
     # Each time that it happened, by test id, or under "" outside any test. They are left out of the JSON, so only the
     # run's own bisection can use them.
     records: dict[str, list[FailureRecord]] = Field(default_factory=dict, exclude=True)
@@ -318,11 +332,12 @@ class WaiverUse(BaseModel, frozen=True):
 
     where: Text  # where it is written, which also tells it from other waivers
     test: Text  # its pattern for test ids
-    category: Text
+    category: Text  # `*` if it goes by its causes alone
     reason: Text
     expires: datetime.date
     status: Literal["used", "expired", "unneeded", "unproven", "out-of-scope", "idle"]  # see docs/waivers.md
     tests: list[Text] = []  # the ids of the tests that it matched
+    cause: list[Digest] = []  # the ids of the causes that it names, if any
 
 
 def combine_waiver_uses(parts: Iterable[list[WaiverUse]]) -> list[WaiverUse]:
@@ -377,7 +392,7 @@ class Report(BaseModel, frozen=True):
     skipped_versions: list[SkippedVersion] = []
     conflicts: list[Text] = []  # requirements that cannot all be met, as sentences
     warnings: list[Text] = []
-    failures: list[Failure] = []  # the blocking ones first
+    failures: list[Failure] = []  # the blocking ones first, and among them the project's own
     waivers: list[WaiverUse] = []
     environment: EnvironmentInfo | None = None
     stages: list[StageInfo] = []  # the jobs

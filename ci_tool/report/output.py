@@ -12,6 +12,7 @@ from ci_tool.base import writing
 from ci_tool.base.cache import try_lock
 from ci_tool.base.errors import CannotTest, UsageError
 from ci_tool.report import bug, junit, markdown
+from ci_tool.report.combining import for_upstream
 from ci_tool.report.model import ErrorInfo, Failure, Report
 from ci_tool.report.output_files import BISECTION, REPORT_FILES, foreign_files, remove_earlier_files
 from ci_tool.report.pages import run as run_page
@@ -100,7 +101,7 @@ class Output:
         self._write_file("junit.xml", junit.render(masked))
         for failure in masked.failures:
             if failure.bug_report:
-                self._write_file(failure.bug_report, bug.render(failure, masked))
+                self._write_file(failure.bug_report, bug.render(for_upstream(failure), masked))
         if page:
             self._write_file("report.html", run_page.render(masked))
         return self.report

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ci_tool.base import redact
 from ci_tool.base.levels import Level, LevelName
+from ci_tool.report.combining import combined
 from ci_tool.report.failure_record import FailureRecord
 from ci_tool.report.model import Failure, StageInfo, TestResult
 from ci_tool.run.cause_ids import cause_id, start_cause
@@ -13,6 +14,7 @@ from ci_tool.run.execution.results import Fault, JobRun, Result
 from ci_tool.run.experiments.failed_start import FailedStart
 from ci_tool.run.repro import ReproCommands
 from ci_tool.run.test_id import KERNEL_DUTY, TestId
+from ci_tool.run.waiving import offer_waiver
 
 _LONGEST_STACK = 8000
 # A script can run one test in several pytests. The report then gives the outcome that comes first here.
@@ -70,7 +72,7 @@ def failures_of(runs: Sequence[JobRun], commands: ReproCommands, level: Level) -
                 is_blocking = test == KERNEL_DUTY or fault.blocks(commands.request.policy.gate)
                 shared = (fault.finding.cause, fault.owner, fault.attribution.comparison, is_blocking)
                 groups[shared].append(_FailedTest(run, test, fault, is_blocking))
-    return [_failure(group, commands, level) for group in groups.values()]
+    return [_entry(group, commands, level) for group in groups.values()]
 
 
 def failure_of_start(
@@ -92,6 +94,13 @@ def failure_of_start(
     )
 
 
+def _entry(group: Sequence[_FailedTest], commands: ReproCommands, level: Level) -> Failure:
+    """Return the entry for one cause. The project's own tests and the built-in ones each give an example."""
+    own = [failed for failed in group if failed.run.job.kind != "built-in"]
+    built_in = [failed for failed in group if failed.run.job.kind == "built-in"]
+    return combined([_failure(part, commands, level) for part in (own, built_in) if part])
+
+
 def _failure(group: Sequence[_FailedTest], commands: ReproCommands, level: Level) -> Failure:
     """Return one failure for all the tests that share a cause. The first of them supplies the details."""
     # By public id. A failure that the report lists under no test, such as one in a conftest.py, has the empty id.
@@ -101,6 +110,7 @@ def _failure(group: Sequence[_FailedTest], commands: ReproCommands, level: Level
     first = group[0]
     fault = first.fault
     finding = fault.finding
+    offer = offer_waiver([(failed.run, failed.fault) for failed in group])
     return Failure(
         cause=cause_id(*finding.cause),
         category=finding.category,
@@ -122,6 +132,8 @@ def _failure(group: Sequence[_FailedTest], commands: ReproCommands, level: Level
         arch=first.run.arch,
         shows_when_timed=all(failed.fault.shows_when_timed for failed in group),
         measurement=fault.measurement,
+        waiver_causes=offer.causes,
+        why_no_waiver=offer.why_none,
         records=dict(records),
     )
 

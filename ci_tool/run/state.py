@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from ci_tool.base.errors import CannotTest
 from ci_tool.base.levels import LevelName
 from ci_tool.envs.resolution import WheelFacts
+from ci_tool.report.combining import in_order
 from ci_tool.report.model import Failure, KernelCounts, Report, StepTime, WheelInfo, combine_waiver_uses
 from ci_tool.run.execution import acceptance
 from ci_tool.run.execution.results import JobRun
@@ -118,13 +119,13 @@ def build_report(state: RunState) -> Report:
 
 
 def _failures(state: RunState, candidate: WheelInfo | None) -> list[Failure]:
-    """Return one failure for each cause: a failed start, then those that block, with the largest first."""
+    """Return one failure for each cause: a failed start, and then the others in their order."""
     baseline = state.baseline.wheel if state.baseline else None
     failures = []
     for round_ in state.rounds:
         commands = ReproCommands(round_.context.request, candidate, baseline, state.variables)
         failures += failures_of(round_.runs, commands, round_.context.level)
-    failures.sort(key=lambda failure: (not failure.blocking, -len(failure.tests)))
+    failures = in_order(failures)
     if state.failed_start:
         commands = ReproCommands(state.failed_start.request, candidate, baseline, state.variables)
         failures.insert(0, failure_of_start(state.failed_start, commands, level=state.level, arch=state.arch))

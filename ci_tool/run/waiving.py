@@ -1,4 +1,4 @@
-"""Applies the waivers to a run, and says what became of each."""
+"""Applies the waivers to a run, says what became of each, and finds the one that a failure would need."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -6,9 +6,12 @@ from typing import Literal, NamedTuple
 
 from ci_tool.base.categories import SLOWDOWN
 from ci_tool.base.levels import Level
-from ci_tool.config.waivers import Waiver, WaiverScope
+from ci_tool.config.waivers import ANY, Waiver, WaiverScope
 from ci_tool.report.model import WaiverUse, rule_out_a_slowdown
-from ci_tool.run.execution.results import JobRun, Result
+from ci_tool.run.cause_ids import cause_id
+from ci_tool.run.execution.completeness import incomplete_reason
+from ci_tool.run.execution.results import Fault, JobRun, Result
+from ci_tool.run.test_id import PROCESS
 from ci_tool.triage.finding import Finding
 from ci_tool.triage.rules.loading import Rules
 from ci_tool.triage.rules.schema import UNKNOWN
@@ -22,6 +25,31 @@ class NamedResult(NamedTuple):
 
     name: str
     result: Result
+
+
+class WaiverOffer(NamedTuple):
+    """The ids that a waiver has to name, or else why none would do."""
+
+    causes: list[str]
+    why_none: str | None = None
+
+
+def offer_waiver(faults: Sequence[tuple[JobRun, Fault]]) -> WaiverOffer:
+    """Return what it takes to let these faults through, so that their jobs can pass."""
+    causes = []
+    for _, fault in faults:
+        if fault.owner == "infrastructure":
+            return WaiverOffer([], "the machine failed, so these tests have not judged the wheel")
+        if fault.waivable_as is None:
+            return WaiverOffer([], "only a log ties this error to the command's failure")
+        causes.append(cause_id(*fault.waivable_as.cause))
+    for run in dict.fromkeys(run for run, _ in faults):
+        # A script runs again past its waived tests, and its later steps may make up for what it lacks now.
+        may_go_on = run.job.is_script and not run.abort_reason and not run.faults_of(PROCESS)
+        reason = incomplete_reason(run, if_all_were_waived=True)
+        if reason and not may_go_on:
+            return WaiverOffer([], reason.message)
+    return WaiverOffer(list(dict.fromkeys(causes)))
 
 
 @dataclass(frozen=True)
@@ -48,7 +76,10 @@ class WaiverSet:
         """Return what became of one waiver, given the results of all tests."""
         named = [entry for entry in results if waiver.matches_test(entry.name)]
         covered = [
-            name for name, result in named if any(self._covers(waiver, name, fault.finding) for fault in result.faults)
+            name
+            for name, result in named
+            for fault in result.faults
+            if fault.waivable_as and self._covers(waiver, name, fault.waivable_as)
         ]
         status = self._status(waiver, named, has_covered_a_failure=bool(covered))
         return WaiverUse(where=waiver.where, status=status, tests=list(dict.fromkeys(covered)), **waiver.model_dump())
@@ -56,7 +87,7 @@ class WaiverSet:
     def _covers(self, waiver: Waiver, name: str, finding: Finding) -> bool:
         category = UNKNOWN if finding.is_guess else finding.category
         return (
-            waiver.matches_failure(category, finding.evidence)
+            waiver.matches_failure(cause_id(*finding.cause), category, finding.evidence)
             and waiver.matches_test(name)
             and waiver.applies_to(self.scope)
         )
@@ -78,6 +109,9 @@ class WaiverSet:
         return "unproven"
 
     def _could_have_shown(self, waiver: Waiver, named: Sequence[NamedResult]) -> bool:
+        # An id alone tells neither which tests had the failure, nor at which level it shows.
+        if waiver.cause and ANY in (waiver.test, waiver.category):
+            return False
         if waiver.category == SLOWDOWN:
             return rule_out_a_slowdown(measurement for entry in named for measurement in entry.result.measurements)
         return self.level.covers(self.rules.level_needed(waiver.category))

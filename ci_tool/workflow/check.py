@@ -129,7 +129,7 @@ def _check_waivers(waiver_paths: Sequence[Path], rule_paths: Sequence[Path], res
         with result.collecting_errors():
             for waiver in load_waivers([path], categories):
                 if waiver.is_expired:
-                    message = f"the waiver for {waiver.test} expired on {waiver.expires}"
+                    message = f"the waiver for {waiver.subject} expired on {waiver.expires}"
                     result.warnings.append(ConfigIssue(path, waiver.line, message, "Remove it, or set a later date."))
 
 

@@ -16,7 +16,7 @@ from ci_tool.base.progress import Progress
 from ci_tool.base.spec import parse_spec
 from ci_tool.base.text import plural
 from ci_tool.base.wheel_options import WheelOptions
-from ci_tool.config.waivers import WaiverScope
+from ci_tool.config.waivers import ANY, WaiverScope
 from ci_tool.envs.lookup import WheelSource, at_first_index, open_wheels
 from ci_tool.envs.skipped_release import note_on_release
 from ci_tool.impact.analysis import analyse
@@ -188,7 +188,8 @@ def _apply_waivers(broken: list[Incompatibility], analysis: _Analysis, request: 
     unwaived = []
     results = []
     for line in broken:
-        finding = Finding(_CATEGORY, "caller", line.message, advice="", key=(line.kind, line.symbol))
+        # Its `cause` gives the id that `_failure` offers for a waiver.
+        finding = Finding(_CATEGORY, "caller", line.message, advice="", key=(_CATEGORY, line.kind), site=line.symbol)
         is_waived = waiver_set.is_waived(line.file, finding)
         results.append(NamedResult(line.file, Result().with_faults([Fault(finding, is_waived=is_waived)])))
         if not is_waived:
@@ -199,7 +200,7 @@ def _apply_waivers(broken: list[Incompatibility], analysis: _Analysis, request: 
     waiver_uses = []
     for waiver in waivers:
         # Source says nothing about a waiver for another kind of failure.
-        relevant_results = results if waiver.category == _CATEGORY else []
+        relevant_results = results if waiver.category in (_CATEGORY, ANY) else []
         waiver_uses.append(waiver_set.use(waiver, relevant_results))
     return _AfterWaivers(unwaived, waiver_uses)
 
@@ -236,6 +237,7 @@ def _failure(lines: list[Incompatibility], analysis: _Analysis, request: RunRequ
         comparison_note=note,
         blocking=comparison != "pre-existing" or request.policy.gate == "all",
         repro=repro,
+        waiver_causes=[cause_id(_CATEGORY, first.kind, first.symbol)],
     )
 
 

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from ci_tool.base.gate import Gate
 from ci_tool.base.levels import LevelName
+from ci_tool.report.combining import combined, in_order
 from ci_tool.report.model import (
     Failure,
     KernelCounts,
@@ -144,14 +145,14 @@ def _jobs_of(part: ReportToMerge) -> list[StageInfo]:
 
 
 def _merge_failures(reports: Sequence[Report]) -> list[Failure]:
-    """Return one failure for each cause that the shards judged alike. Blocking and large ones come first."""
+    """Return one failure for each cause that the shards judged alike."""
     judged_alike: dict[object, list[list[Failure]]] = defaultdict(list)
     for report in reports:
         for failure in report.failures:
             key = (failure.cause, failure.owner, failure.comparison, failure.blocking)
             _add_to_a_group(_with_origin(failure, report), judged_alike[key])
     failures = [_join(group) for groups in judged_alike.values() for group in groups]
-    return sorted(failures, key=lambda failure: (not failure.blocking, -len(failure.tests)))
+    return in_order(failures)
 
 
 def _with_origin(failure: Failure, report: Report) -> Failure:
@@ -180,23 +181,12 @@ def _can_be_joined(first: Failure, second: Failure) -> bool:
 
 
 def _join(failures: Sequence[Failure]) -> Failure:
-    """Return the first of the failures, or the largest of a slowdown's, with the tests, shards and jobs of all."""
+    """Return the failures as one."""
     fields = {
-        "tests": _unique(failure.tests for failure in failures),
-        "shards": [shard for failure in failures for shard in failure.shards],
-        "stages": _unique(failure.stages for failure in failures),
         "bisection": _first(failure.bisection for failure in failures),
         "bug_report": None,  # that file is in a shard's folder, and the merged report gets its own
-        "shows_when_timed": all(failure.shows_when_timed for failure in failures),
     }
-    return max(failures, key=_ratio_of).model_copy(update=fields)
-
-
-def _ratio_of(failure: Failure) -> float:
-    """Return how many times as long a slowdown takes, and 0 for any other failure."""
-    if failure.measurement and failure.measurement.comparison:
-        return failure.measurement.comparison.ratio
-    return 0
+    return combined(failures).model_copy(update=fields)
 
 
 def _total_kernels(reports: Sequence[Report]) -> KernelCounts | None:

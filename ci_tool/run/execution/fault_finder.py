@@ -81,7 +81,7 @@ class FaultFinder:
         )
         if logged == self.logged_cause and not self._has_lost_a_server(ending):
             # Nothing but its being in a log ties it to the exit status, which is too little for a waiver.
-            fault = replace(fault, is_waived=False)
+            fault = replace(fault, is_waived=False, is_named_after_a_log=True)
         if not fault.is_waived:
             return [fault]
         # Any other exception in the output may be the reason for the exit status, so each needs a waiver of its own.
@@ -98,7 +98,7 @@ class FaultFinder:
         if not logged and self._run.job.is_script and not self._monitor.tests.has_collected:
             logged = self.diagnose_logs(ending)  # the script may be waiting for a server that has died
         fault = self.from_finding(PROCESS, hang, stack="\n\n".join(hung_stacks), place=(self.last_step,))
-        return _with_likely_cause(fault, logged)
+        return self._with_likely_cause(PROCESS, fault, logged)
 
     def from_interrupted_test(self, test: PytestId, status: int | None, hung_stacks: Sequence[str]) -> InterruptedTest:
         """Describe a test that was running when its process ended. `status` is None after a time limit."""
@@ -138,7 +138,7 @@ class FaultFinder:
     def _from_hung_test(self, test: PytestId, ending: str, hung_stacks: Sequence[str]) -> Fault:
         hang = self._diagnose_output("".join(hung_stacks[:1]), ending)
         fault = self.from_finding(test, hang, stack="\n\n".join(hung_stacks))
-        return _with_likely_cause(fault, self.logged_cause)
+        return self._with_likely_cause(test, fault, self.logged_cause)
 
     def _from_crashed_test(self, test: PytestId, ending: str, *, output: str, stack: str) -> Fault:
         printed = self._diagnose_output(output, ending)
@@ -146,10 +146,19 @@ class FaultFinder:
             fault = self.from_finding(test, printed, stack=stack)
         else:  # an error that it printed earlier may have been caught, so a waiver has to be for the crash itself
             crash = self._diagnoser.of_text(f"{stack}\nci-tool: {ending}")
-            fault = _with_likely_cause(self.from_finding(test, crash, stack=stack), printed)
+            fault = self._with_likely_cause(test, self.from_finding(test, crash, stack=stack), printed)
         if fault.finding.category == UNKNOWN:
-            return _with_likely_cause(fault, self.logged_cause)
+            return self._with_likely_cause(test, fault, self.logged_cause)
         return fault
+
+    def _with_likely_cause(self, test: TestId, fault: Fault, logged: Finding | None) -> Fault:
+        """Name a hang or an unexplained ending after the error in a log. A waiver still has to be for the ending."""
+        if fault.is_waived or logged is None or logged.category in (UNKNOWN, fault.finding.category):
+            return fault
+        # The ending gets an id that holds the error too, so that its waiver leaves the same hang after another error.
+        ending = replace(fault.finding, key=(*fault.finding.key, *logged.cause))
+        is_waived = self._is_waived(self._run.name_of(test), ending)
+        return replace(fault, finding=logged, is_named_after_a_log=True, ending=ending, is_waived=is_waived)
 
     def _diagnose_output(self, output: str, ending: str) -> Finding:
         # faulthandler writes into the middle of pytest's line of dots.
@@ -171,10 +180,3 @@ class FaultFinder:
             log.seek(self._monitor.log_start)
             shutil.copyfileobj(log, copy)
         return path
-
-
-def _with_likely_cause(fault: Fault, logged: Finding | None) -> Fault:
-    """Name a hang or an unexplained ending after the error in a log. That is too little for a waiver to go by."""
-    if fault.is_waived or logged is None or logged.category in (UNKNOWN, fault.finding.category):
-        return fault
-    return replace(fault, finding=logged)

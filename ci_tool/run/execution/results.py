@@ -33,6 +33,10 @@ class Fault:
     step: int | None = None
     launched_kernels: bool = False  # the test had launched a kernel by then
     is_waived: bool = False
+    # Its finding is an error in a log, which is too little for a waiver. What happened to the process is then given
+    # beside it, if that tells anything.
+    is_named_after_a_log: bool = False
+    ending: Finding | None = None
     is_a_skip: bool = False  # the test skipped itself, and does not on the baseline
     shows_when_timed: bool = False  # only --compare-speed shows it
     measurement: Measurement | None = None  # of a slowdown
@@ -47,6 +51,13 @@ class Fault:
     def advice(self) -> str:
         """What they have to do."""
         return self.attribution.advice or self.finding.advice
+
+    @property
+    def waivable_as(self) -> Finding | None:
+        """The finding that a waiver has to match, or None if none can cover it."""
+        if self.is_named_after_a_log:
+            return self.ending
+        return self.finding
 
     @property
     def is_worth_a_retry(self) -> bool:
