@@ -11,6 +11,7 @@ from pathlib import Path
 
 import click
 
+from ci_tool.base.git import TARGET_BRANCH_VARIABLES
 from ci_tool.cli import cli
 from ci_tool.cli.grouped_help import GroupedCommand
 
@@ -143,6 +144,10 @@ VARIABLES = [
             Variable(
                 "UV_CACHE_DIR",
                 meaning="uv's store of unpacked packages. The default is a folder within ci-tool's cache.",
+            ),
+            Variable(
+                *TARGET_BRANCH_VARIABLES,
+                meaning="The branch that gives [a version bump's baseline](blame.md#the-baseline-of-a-version-bump).",
             ),
         ],
     ),

@@ -53,7 +53,7 @@ _EXAMPLES = (
     "--baseline",
     metavar="SPEC|none",
     help="The wheel on which failed tests run again, to tell regressions from older failures.  "
-    "[default: the project's pin, else release for a nightly]",
+    "[default: the project's pin, or the one that a version bump replaces; else release for a nightly]",
 )
 @click.option(
     "--gate",

@@ -6,13 +6,11 @@ The functions that take a plan set its fields in place.
 import datetime
 import os
 import re
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from ci_tool.base import redact
+from ci_tool.base import git, redact
 from ci_tool.base.limits import YAML_FILE
-from ci_tool.base.process import capture
 from ci_tool.base.progress import Progress
 from ci_tool.base.text import read_text
 from ci_tool.base.wheel_options import WheelOptions
@@ -88,10 +86,7 @@ def _detached_head() -> str | None:
 
 
 def _head_according_to_git() -> str | None:
-    git = shutil.which("git")
-    if git is None:
-        return None
-    return _as_commit(capture([git, "rev-parse", "HEAD"], timeout=60).stdout)
+    return _as_commit(git.ask(Path(), "rev-parse", "HEAD").decode())
 
 
 def _as_commit(text: str) -> str | None:

@@ -18,7 +18,7 @@ from ci_tool.run.experiments.changes import WheelAndPackages, changes_between
 from ci_tool.run.prepare import ImportFacts, Installation, begin_import, install, prepare_target, resolve
 from ci_tool.run.request import NO_BASELINE
 from ci_tool.run.target import Target
-from ci_tool.wheels.pins import pinned_spec
+from ci_tool.wheels.pins import pinned_spec, replaced_pin
 
 
 @dataclass(frozen=True)
@@ -186,11 +186,18 @@ class BaselineSource:
 
 
 def default_spec(options: WheelOptions, candidate: WheelInfo | None, markers: Mapping[str, str]) -> str:
-    """Return the spec of the baseline when none is named: the project's pin, or for a nightly the current release."""
+    """Return the spec of the baseline when none is named.
+
+    That is the project's pin, or during a version bump the pin before it. Without a pin, a nightly gets the release.
+    """
+    project = options.project or Path()
     try:
-        pinned_spec(options.project or Path(), markers)
+        pinned_spec(project, markers)
     except NotPinned as error:
         if candidate and candidate.nightly_date:
             return "release"
         raise NoBaseline(f"--baseline names no wheel, and the project's files give none ({error.message})") from None
+    replaced = replaced_pin(project, markers, candidate=candidate.version if candidate else None)
+    if replaced:
+        return replaced.url or str(replaced.version)
     return "pinned"

@@ -19,6 +19,7 @@ from ci_tool.wheels.pins.disk import (
     read_pins,
     required_pin,
 )
+from ci_tool.wheels.pins.earlier import replaced_pin
 from ci_tool.wheels.pins.formats import is_project_file
 from ci_tool.wheels.pins.mentions import ExactPin, RangePin, wheel_in
 from ci_tool.wheels.pins.model import Pin, applicable
@@ -38,6 +39,7 @@ __all__ = [
     "project_files",
     "project_pins",
     "read_pins",
+    "replaced_pin",
     "required_pin",
     "wheel_in",
 ]

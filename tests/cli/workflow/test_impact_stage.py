@@ -4,6 +4,7 @@ import pytest
 import yaml
 
 from harness import wheels
+from harness.git import Checkout
 
 OLD = wheels.flashinfer("0.6.0", "def gone(): ...")
 NEW = wheels.flashinfer("0.7.0")
@@ -36,6 +37,29 @@ def test_a_break_since_the_pin_is_annotated_and_can_be_reproduced(tool, write_st
 
     tool.write("app/a.py", "import flashinfer")
     tool(*args).expect(0)
+
+
+def test_a_workflow_of_the_pin_tests_a_bump_against_the_pin_at_the_merge_base(tool, index):
+    url = index.publish(OLD, NEW, wheels.flashinfer("0.8.0"))
+    stages = [
+        {"name": "Tests", "suites": tool.write("test_it.py", "import flashinfer\ndef test_it(): flashinfer.gone()")},
+        {"name": "Source", "impact": tool.write("a.py", "from flashinfer import gone")},
+    ]
+    workflow = {"flashinfer": "pinned", "fail_fast": False, "stages": stages}
+    tool.write(".ci-tool/workflows/pre-merge.yaml", yaml.dump(workflow))
+    tool.write("requirements.txt", "flashinfer-python==0.6.0")
+    git = Checkout(tool.folder)
+    git.commit()
+    git("switch", "--create", "bump")
+    tool.write("requirements.txt", "flashinfer-python==0.7.0")
+    git.commit()
+
+    report = tool("run", "--workflow", "pre-merge", "--index-url", url, "--reruns", "0").expect(1).report
+    assert (report["candidate"]["version"], report["baseline"]["version"]) == ("0.7.0", "0.6.0")
+    assert {failure["comparison"] for failure in report["failures"]} == {"regression"}
+    assert [shard["verdict"] for shard in report["shards"]] == ["fail", "fail"]
+    tool("plan", "--json", "--index-url", url).expect(0, '"exact_spec": "0.7.0"')
+    tool("plan", "--json", "--index-url", url, "--flashinfer", "release").expect(0, '"exact_spec": "0.8.0"')
 
 
 def test_with_no_other_wheel_the_code_is_checked_against_the_candidate_alone(tool, run_on):
