@@ -276,6 +276,14 @@ class BuiltInExample(BaseModel, frozen=True):
     arch: Text | None = None
 
 
+class Action(BaseModel, frozen=True):
+    """What one party can do about a failure."""
+
+    party: Literal["upstream", "project"]
+    advice: Text
+    lines: list[Text] = []  # the project's lines that have to change, each as "file:line"
+
+
 class Failure(BaseModel, frozen=True):
     """One cause of failure, with all the tests that failed for it."""
 
@@ -305,9 +313,23 @@ class Failure(BaseModel, frozen=True):
     built_in_example: BuiltInExample | None = None  # for upstream, which cannot run the project's tests
     waiver_causes: list[Digest] = []  # what a waiver's `cause` has to list; empty if no waiver would do
     why_no_waiver: Text | None = None  # the reason for that, unless the wheel could not even be started
+    aliases: list[Digest] = []  # of a change to FlashInfer's API, the other ids that it has or had
+    actions: list[Action] = []  # one for each party at most, upstream's first. If there is none, `advice` says it all
+    # If the cause showed in several ways or to several owners, each of those. Upstream's comes first.
+    parts: list["Failure"] = []
     # Each time that it happened, by test id, or under "" outside any test. They are left out of the JSON, so only the
     # run's own bisection can use them.
     records: dict[str, list[FailureRecord]] = Field(default_factory=dict, exclude=True)
+
+    @property
+    def ids(self) -> set[str]:
+        """Its id and its aliases."""
+        return {self.cause, *self.aliases}
+
+    @property
+    def each_part(self) -> list["Failure"]:
+        """Its parts, or else the failure itself."""
+        return self.parts or [self]
 
     @property
     def is_emulated(self) -> bool:
