@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from ci_tool.base.suites import is_built_in_case
 from ci_tool.report.failure_record import FailureRecord
-from ci_tool.report.model import BuiltInExample, Failure
+from ci_tool.report.model import BuiltInExample, Failure, Script
 
 
 def in_order(failures: Iterable[Failure]) -> list[Failure]:
@@ -35,6 +35,7 @@ def combined(failures: Sequence[Failure]) -> Failure:
         "waiver_causes": _unique(failure.waiver_causes for failure in failures) if can_be_waived else [],
         "why_no_waiver": next(obstacles, None),
         "built_in_example": None if _is_built_in(example) else _built_in_example(failures),
+        "script": best_script(failure.script for failure in failures),
     }
     return example.model_copy(update=fields)
 
@@ -45,6 +46,11 @@ def for_upstream(failure: Failure) -> Failure:
         return failure
     cases = [test for test in failure.tests if is_built_in_case(test)]
     return failure.model_copy(update={**dict(failure.built_in_example), "tests": cases, "built_in_example": None})
+
+
+def best_script(scripts: Iterable[Script | None]) -> Script | None:
+    """Return the script for failures that are listed as one: the first with code, or else the first of all."""
+    return min(filter(None, scripts), key=lambda script: script.code is None, default=None)
 
 
 def _rank(failure: Failure) -> int:

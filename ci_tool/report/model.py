@@ -284,6 +284,17 @@ class Action(BaseModel, frozen=True):
     lines: list[Text] = []  # the project's lines that have to change, each as "file:line"
 
 
+class Script(BaseModel, frozen=True):
+    """A program that shows a built-in case's failure with only torch and FlashInfer, or the reason for having none."""
+
+    code: Text | None = None  # it has failed on the candidate as the case did, and has passed on the baseline
+    obstacle: Text | None = None  # why there is no code
+    test: Text | None = None  # the case that it was made from; null if FlashInfer cannot be imported
+    level: LevelName | None = None  # where it was tried
+    arch: Text | None = None
+    baseline: Text | None = None  # the version on which it was tried
+
+
 class Failure(BaseModel, frozen=True):
     """One cause of failure, with all the tests that failed for it."""
 
@@ -303,6 +314,7 @@ class Failure(BaseModel, frozen=True):
     stack: Text | None = None
     blocking: bool = True  # false if the gate lets it through
     bug_report: Text | None = None  # the name of the file with a report for FlashInfer's tracker
+    script: Script | None = None  # for that report
     shards: list[Text] = []  # the names of the shards that had it
     stages: list[Text] = []  # the jobs that had it; empty if it came before any job, and in cause scheme 1
     level: LevelName | None = None  # where it was seen; of several shards, where `repro` runs

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ci_tool.base import redact
 from ci_tool.base.levels import Level, LevelName
-from ci_tool.report.combining import combined
+from ci_tool.report.combining import best_script, combined
 from ci_tool.report.failure_record import FailureRecord
 from ci_tool.report.model import Failure, StageInfo, TestResult
 from ci_tool.run.cause_ids import cause_id, start_cause
@@ -132,6 +132,7 @@ def _failure(group: Sequence[_FailedTest], commands: ReproCommands, level: Level
         arch=first.run.arch,
         shows_when_timed=all(failed.fault.shows_when_timed for failed in group),
         measurement=fault.measurement,
+        script=best_script(failed.fault.script for failed in group),
         waiver_causes=offer.causes,
         why_no_waiver=offer.why_none,
         records=dict(records),

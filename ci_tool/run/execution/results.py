@@ -10,7 +10,7 @@ from ci_tool.base.gate import Gate
 from ci_tool.base.involvement import involves_flashinfer
 from ci_tool.base.levels import Level
 from ci_tool.report.failure_record import FailureRecord
-from ci_tool.report.model import Measurement, Outcome
+from ci_tool.report.model import Measurement, Outcome, Script
 from ci_tool.run.attribution import Attribution
 from ci_tool.run.jobs import TestJob
 from ci_tool.run.test_id import KERNEL_DUTY, PROCESS, JobProcess, PytestId, TestFile, TestId, TestItem
@@ -40,6 +40,7 @@ class Fault:
     is_a_skip: bool = False  # the test skipped itself, and does not on the baseline
     shows_when_timed: bool = False  # only --compare-speed shows it
     measurement: Measurement | None = None  # of a slowdown
+    script: Script | None = None  # for its bug report. Only one fault of a cause has this
     attribution: Attribution = field(default_factory=Attribution)
 
     @property
