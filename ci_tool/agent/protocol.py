@@ -152,6 +152,7 @@ class TestSelection(TypedDict):
 
     only: list[str] | None  # the keys of tests, functions, files or folders, in the order to run them. None is all
     without: list[str]  # the keys of tests, files or folders to leave out
+    keywords: str | None  # an expression for -k, which has to hold beside the one that pytest has already
     share_index: int  # of the sorted tests, run every `share_count`-th from this one on. The first is 1
     share_count: int
     dealt: dict[str, int]  # the share of some tests by their key, whatever their place among the sorted tests

@@ -12,6 +12,7 @@ HEADINGS = {
     "What to search for": ("--cause", "--repeat"),
     "What to test": (
         "--suite",
+        "-k",
         "--log",
         "--require-kernels",
         "--flashinfer-optional",

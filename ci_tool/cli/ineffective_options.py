@@ -96,7 +96,7 @@ def ineffective_for_workflow(plan: Plan, request: RunRequest) -> dict[str, str]:
 
 def ineffective_beside_plan(plan: Plan, request: RunRequest) -> dict[str, str]:
     """Return the options that a stored plan overrules. One that agrees with the plan is not among them."""
-    reasons = {"stale_days": "the plan has chosen the wheel"}
+    reasons = {"stale_days": "the plan has chosen the wheel", "keywords": "the plan has chosen the tests"}
     if plan.candidate and not _names_the_planned_wheel(request.wheel.flashinfer, plan):
         reasons["flashinfer"] = f"the plan has chosen FlashInfer {plan.candidate.version}"
     if request.policy.gate != plan.gate:

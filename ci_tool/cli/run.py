@@ -15,6 +15,7 @@ from ci_tool.cli.options import was_typed
 from ci_tool.cli.testing_command import TestingCommand
 from ci_tool.cli.testing_options import parse_request, testing_options, with_project_settings
 from ci_tool.cli.wheel_options import wheel_options, with_default_spec
+from ci_tool.run.keywords import check_expression
 from ci_tool.run.request import Policy, RunRequest
 from ci_tool.workflow.flags import StageFilter, stage_filter_options, take_stage_filter
 
@@ -39,6 +40,12 @@ _EXAMPLES = (
 @click.command(cls=TestingCommand, examples=_EXAMPLES, short_help="Resolve, install, test and triage a wheel.")
 @wheel_options
 @testing_options
+@click.option(
+    "-k",
+    "keywords",
+    metavar="EXPRESSION",
+    help="Run only the tests of the suites whose names match, as in pytest: -k 'decode and not fp16'.",
+)
 @workflow_option
 @stage_filter_options
 @click.option(
@@ -83,6 +90,8 @@ def run(
     def work() -> Report:
         stage_filter = _take_stage_filter(values)
         request = parse_request(values | {flag: getattr(stage_filter, flag) for flag in _FLAGS_FOR_ANY_RUN})
+        if request.tests.keywords is not None:
+            check_expression(request.tests.keywords)
         wants_workflow = bool(workflow) or _selects_stages(stage_filter)
         if wants_workflow or plan_file:
             _refuse_named_tests(request)

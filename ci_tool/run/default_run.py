@@ -16,7 +16,7 @@ from ci_tool.run.request import RunRequest, SpeedOptions
 def names_nothing(request: RunRequest) -> bool:
     """Whether the tests, the level and the arch are all left to ci-tool."""
     tests = request.tests
-    names_tests = tests.suites or tests.command or tests.add_multi_gpu_test or request.shard
+    names_tests = tests.suites or tests.keywords or tests.command or tests.add_multi_gpu_test or request.shard
     return tests.level == "auto" and tests.arch is None and not names_tests
 
 

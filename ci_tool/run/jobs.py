@@ -28,11 +28,12 @@ class TestJob:
     kind: Literal["built-in", "suite", "command"]
     arguments: tuple[str, ...]  # the command, or the paths that pytest collects
     pytest_options: tuple[str, ...] = ()
+    keywords: str | None = None  # the expression of -k
     logs: tuple[str, ...] = ()  # the values of --log
     test_timeout: float | None = None  # in seconds. None is no limit
     requires_kernels: bool = False  # it fails if it launches none
     requires_import: bool = True  # it cannot pass without importing FlashInfer
-    may_skip_every_test: bool = False  # it came with `all`, and may have no case for this wheel, card or level
+    may_skip_every_test: bool = False  # under `all` or -k, it may have no case for this wheel, card or level
     accepts_needs_gpu: bool = False  # a test that reaches its kernels and then needs a GPU stands in for a pass
     shard: ShardOptions | None = None
     # The shard of each test that does not simply go to the next one in turn. See `kernels/dealing.py`.
@@ -120,6 +121,8 @@ def plan_jobs(request: RunRequest) -> list[TestJob]:
     options = request.tests
     if options.logs and not options.command:
         raise UsageError("--log names a command's log files, and there is no command", "Add `-- COMMAND`.")
+    if options.keywords and options.command:
+        raise UsageError("-k selects only among suites, and there is a command", "Give -k to the command's own pytest.")
     # Two names for the same tests give one job.
     named = [member for name in _suite_names(options) for member in _members_of(parse_suite(name))]
     jobs = list({(job.arguments, job.pytest_options): job for job in named}.values())
@@ -169,6 +172,8 @@ def _with_requirements(job: TestJob, request: RunRequest) -> TestJob:
     is_one_of_several_shards = request.shard is not None and request.shard.count > 1
     return replace(
         job,
+        keywords=options.keywords,
+        may_skip_every_test=job.may_skip_every_test or bool(options.keywords),
         test_timeout=test_timeout,
         requires_import=not (options.flashinfer_optional or is_one_of_several_shards),
         requires_kernels=_requires_kernels(job, options),
@@ -177,7 +182,7 @@ def _with_requirements(job: TestJob, request: RunRequest) -> TestJob:
 
 
 def _requires_kernels(job: TestJob, options: TestOptions) -> bool:
-    if job.kind == "built-in":
+    if job.kind == "built-in" and not options.keywords:  # -k may leave only cases that launch none
         return any(suite.always_launches for suite in job.built_in_suites)
     return options.require_kernels
 

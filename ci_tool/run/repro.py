@@ -64,6 +64,8 @@ class ReproCommands:
         if job.accepts_needs_gpu and not level_named(level).computes:  # or it would not pass once it is mended
             options.append("--accept-needs-gpu")
 
+        if test is None or self._needs_its_workflow(job, test):
+            options += _option("-k", job.keywords)
         if self._needs_its_workflow(job, test):
             options = [*self._workflow_options(), *options]
         elif job.kind == "command":

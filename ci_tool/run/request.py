@@ -23,6 +23,7 @@ class TestOptions:
     level: LevelName | Literal["auto"] = "auto"
     arch: str | None = None
     suites: tuple[str, ...] = ()
+    keywords: str | None = None  # the expression of -k
     command: tuple[str, ...] = ()
     logs: tuple[str, ...] = ()
     require_kernels: bool = False

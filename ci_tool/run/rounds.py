@@ -2,6 +2,7 @@
 
 from ci_tool.config.waivers import WaiverScope
 from ci_tool.run.context import RunContext
+from ci_tool.run.execution import pytests
 from ci_tool.run.execution.attempt import Attempt
 from ci_tool.run.execution.completeness import incomplete_reason
 from ci_tool.run.execution.kernel_duty import check_kernel_duty
@@ -12,6 +13,7 @@ from ci_tool.run.execution.unfinished import job_past_its_failures
 from ci_tool.run.experiments import unproven
 from ci_tool.run.experiments.retry import retry
 from ci_tool.run.jobs import TestJob
+from ci_tool.run.keywords import NoTestMatches
 from ci_tool.run.prepare import PreparedTarget
 from ci_tool.run.runner import Runner
 from ci_tool.run.spare_imports import can_import_ahead
@@ -45,6 +47,9 @@ class Round:
             tests = self._chosen_tests(job)
             if tests is None or len(tests) > 0:
                 self._run_job(job, tests)
+        keywords = self.context.request.tests.keywords
+        if keywords and not self.runs:
+            raise NoTestMatches(keywords)
 
     def take_unfinished(self) -> JobRun | None:
         """Return the next run that has to go on past its failures, which are let through but may have hidden others.
@@ -90,6 +95,9 @@ class Round:
         run.arch = self.prepared.arch
         self.runs.append(run)
         self.runner.run(run, Attempt(only=tests, on_progress=self._while_a_job_runs))
+        if _has_no_matching_test(run):
+            self.runs.remove(run)
+            return
         self.save()
         retry(run, self.runner, self.context.request.policy.retries)
         if not self.context.request.policy.is_trial:  # a bisection knows already that an earlier wheel passes
@@ -121,6 +129,12 @@ class Round:
         has_news = any(run.is_unsaved for run in self.runs)
         if has_news and self.context.output.can_afford_a_checkpoint:
             self.save()
+
+
+def _has_no_matching_test(run: JobRun) -> bool:
+    """Whether the job's pytest ran to its end, and -k had left it nothing."""
+    has_ended = run.exit_status in (pytests.OK, pytests.NO_TESTS_COLLECTED) and not run.abort_reason
+    return bool(run.job.keywords) and has_ended and not run.results
 
 
 def _card_names(context: RunContext) -> list[str]:

@@ -109,6 +109,9 @@ def build_report(state: RunState) -> Report:
         "steps": list(state.steps),
         "warnings": _warnings(state),
     }
+    keywords = state.request.tests.keywords
+    if keywords:
+        fields["partial"] = [*state.header.partial, f"only the tests that match -k {keywords!r}"]
     if state.imported:
         fields["environment"] = state.imported.environment
         conflicts += state.imported.conflicts

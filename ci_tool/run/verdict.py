@@ -48,7 +48,7 @@ def _is_an_empty_share(run: JobRun) -> bool:
 
 
 def _has_no_case_here(run: JobRun) -> bool:
-    """Whether the job came with `all`, ended cleanly, and skipped each of its tests."""
+    """Whether the job came with `all` or is narrowed by -k, ended cleanly, and skipped each of its tests."""
     outcomes = {result.outcome for result in run.results.values()}
     has_ended_cleanly = not run.has_unexplained_status and not run.abort_reason
     return run.job.may_skip_every_test and outcomes == {"skipped"} and has_ended_cleanly

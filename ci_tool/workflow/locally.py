@@ -12,12 +12,14 @@ from ci_tool.report.model import Report
 from ci_tool.report.output import Output
 from ci_tool.report.output_files import SHARDS
 from ci_tool.run.context import requested_arch
+from ci_tool.run.keywords import NoTestMatches
 from ci_tool.run.request import RunRequest
 from ci_tool.workflow.flags import StageFilter
 from ci_tool.workflow.merge import merge
 from ci_tool.workflow.merge_totals import ReportToMerge
+from ci_tool.workflow.narrowing import narrow_to_suites
 from ci_tool.workflow.placement import OnThisMachine
-from ci_tool.workflow.plan import Plan
+from ci_tool.workflow.plan import Plan, Shard
 from ci_tool.workflow.plan_inputs import set_rules_and_waivers, set_wheel
 from ci_tool.workflow.planning import make_plan
 from ci_tool.workflow.shard import run_shard
@@ -28,7 +30,10 @@ def plan_locally(name: str | None, stage_filter: StageFilter, request: RunReques
     level = None if request.tests.level == "auto" else request.tests.level
     placement = OnThisMachine(inspect_machine(), level, requested_arch(request))
     config = request.config.folder
-    return make_plan(name, stage_filter, config, load_settings(config), placement)
+    plan = make_plan(name, stage_filter, config, load_settings(config), placement)
+    if request.tests.keywords:
+        narrow_to_suites(plan)
+    return plan
 
 
 def run_workflow(plan: Plan, request: RunRequest, output: Output, progress: Progress) -> Report:
@@ -36,9 +41,18 @@ def run_workflow(plan: Plan, request: RunRequest, output: Output, progress: Prog
     set_rules_and_waivers(plan, request.config.folder, rules=request.config.rules, waivers=request.config.waivers)
     set_wheel(plan, request.wheel, progress)
     outputs: dict[Path, Output] = {}  # of the shards that have started, by their folder within `output`
+    unmatched: set[str] = set()  # the shards that -k has left no test
 
     def merged_report() -> Report:
-        return merge([ReportToMerge(started.report, folder) for folder, started in outputs.items()], plan)
+        parts = [ReportToMerge(started.report, folder) for folder, started in outputs.items()]
+        return merge([part for part in parts if part.name not in unmatched], plan, excused=unmatched)
+
+    def run_one(shard: Shard, shard_output: Output) -> Report:
+        try:
+            return run_shard(plan, shard, request, shard_output, progress)
+        except NoTestMatches:
+            unmatched.add(shard.name)
+            raise
 
     output.follow(merged_report)  # an interrupted run keeps the shards that ended
     for shard in plan.shards:
@@ -46,11 +60,11 @@ def run_workflow(plan: Plan, request: RunRequest, output: Output, progress: Prog
         folder = Path(SHARDS, shard.name)
         shard_output = Output(output.folder / folder, Report())
         outputs[folder] = shard_output
-        report = run_and_report(
-            shard_output, functools.partial(run_shard, plan, shard, request, shard_output, progress)
-        )
-        if plan.fail_fast and report.verdict != "pass":
+        report = run_and_report(shard_output, functools.partial(run_one, shard, shard_output))
+        if plan.fail_fast and report.verdict != "pass" and shard.name not in unmatched:
             break
+    if request.tests.keywords and len(unmatched) == len(plan.shards):
+        raise NoTestMatches(request.tests.keywords)
     merged = merged_report()
     if request.speed.compare_speed and merged.verdict == "pass":
         _require_a_comparison(merged)

@@ -3,7 +3,8 @@
 `merge_checks.py` decides which reports count and what is missing, and `merge_totals.py` adds up those that count.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from ci_tool.base.errors import ExitCode
 from ci_tool.history.migration import migrate_reports
@@ -22,13 +23,17 @@ _DEFAULT_HINT = "See those shards' jobs, and run them again."
 _PLAN_IS_UNKNOWN = "these reports do not list their plan's shards, so a lost stage shows only with --plan"
 
 
-def merge(parts: Sequence[ReportToMerge], plan: Plan | None, *, unreadable: Sequence[str] = ()) -> Report:
+def merge(
+    parts: Sequence[ReportToMerge], plan: Plan | None, *, unreadable: Sequence[str] = (), excused: Collection[str] = ()
+) -> Report:
     """Return the merged report, with its verdict. `unreadable` has a message for each report that could not be read.
 
     Without a plan, the newest reports say what to expect. Of two reports that cannot both count, the older is refused.
+    `excused` names the planned shards that need no report, since -k has left them no test.
     """
     newest_first = sorted(parts, key=lambda part: part.report.started.timestamp(), reverse=True)
     expected = ExpectedRun.of(plan, [part.report for part in newest_first])
+    expected = replace(expected, shards=[shard for shard in expected.shards if shard.name not in excused])
     problems = list(unreadable)  # the reasons why something was not tested
 
     accepted: list[ReportToMerge] = []

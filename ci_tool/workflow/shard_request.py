@@ -68,6 +68,7 @@ def _test_options(stage: WorkflowStage, given: TestOptions) -> TestOptions:
     return TestOptions(
         arch=given.arch or stage.target_arch,
         suites=stage.suites,
+        keywords=given.keywords,
         command=stage.command,
         logs=stage.logs,
         require_kernels=given.require_kernels or stage.require_kernels,

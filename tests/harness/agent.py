@@ -53,7 +53,7 @@ class Agent:
 
     def select(self, **changes):
         """Change which tests pytest is to run."""
-        everything = TestSelection(only=None, without=[], share_index=1, share_count=1, dealt={})
+        everything = TestSelection(only=None, without=[], keywords=None, share_index=1, share_count=1, dealt={})
         self.events.select_tests(everything | changes)
 
     def python(self, *arguments, execution=Execution.RECORD, **variables):

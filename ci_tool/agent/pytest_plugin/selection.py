@@ -43,6 +43,9 @@ class TestSelector:
         self._share_index = selection["share_index"]
         self._share_count = selection["share_count"]
         self._dealt = selection["dealt"]
+        if selection["keywords"]:
+            expressions = filter(None, (config.option.keyword.strip(), selection["keywords"]))
+            config.option.keyword = " and ".join(f"({expression})" for expression in expressions)
         if getattr(config.option, "xmlpath", None):
             config.option.xmlpath = self._junit_path(config.option.xmlpath)
 

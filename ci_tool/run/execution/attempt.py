@@ -110,4 +110,11 @@ class Attempt:
         dealt = {}
         if share != ALL_TESTS:
             dealt = {test.key: shard for test, shard in job.dealt.items()}
-        return TestSelection(only=only, without=without, share_index=share.first, share_count=share.step, dealt=dealt)
+        return TestSelection(
+            only=only,
+            without=without,
+            keywords=job.keywords,
+            share_index=share.first,
+            share_count=share.step,
+            dealt=dealt,
+        )

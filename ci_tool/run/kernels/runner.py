@@ -230,5 +230,7 @@ def _marks(job: TestJob, compiler: str | None) -> list[_StoreMarks]:
     marks = []
     for argument in job.arguments:
         tests = [job.public_id(parse_key(argument)), job.pytest_options, compiler]
+        if job.keywords:
+            tests.append(job.keywords)
         marks.append(_StoreMarks(this_share=digest([tests, tuple(share)]), all_tests=digest([tests, tuple(ALL_TESTS)])))
     return marks
