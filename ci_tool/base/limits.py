@@ -37,6 +37,7 @@ RULES_IN_A_FILE = 2000
 # No disk holds a longer name. A wheel's could also be slow to parse, since it stands for each combination of its tags.
 FILE_NAME_LENGTH = 255
 INCLUDED_FILES = 200  # that a project's files name with -r or -c, in all
+VERSIONS_IN_A_FILE = 200  # spellings of the old version in a file that `bump` rewrites, which reads it once for each
 VALUE_LENGTH = 10_000  # characters of a requirement, or of a word once its variables are expanded
 
 

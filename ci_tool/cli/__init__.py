@@ -20,6 +20,7 @@ from ci_tool.base.streams import protect_streams
 from ci_tool.cli import (
     bisect,
     bot,
+    bump,
     cache,
     check,
     coverage,
@@ -39,6 +40,7 @@ from ci_tool.cli.errors import print_error, to_error
 _COMMANDS = [
     bisect.bisect,
     bot.bot,
+    bump.bump,
     cache.cache,
     check.check,
     coverage.coverage,

@@ -15,7 +15,10 @@ from ci_tool.cli.options import EXISTING_FILE
 @rules_options
 @waivers_option
 def check(*, files: tuple[Path, ...], config: Path | None, rules: tuple[Path, ...], waivers: tuple[Path, ...]) -> int:
-    """Validate the project's settings, workflows, triage rules and waivers, and any further FILES of those kinds."""
+    """Validate the project's settings, workflows, triage rules and waivers, and any further FILES of those kinds.
+
+    It also fails if the project's pins of FlashInfer disagree.
+    """
     from ci_tool.workflow.check import check_project
 
     result = check_project(config, files=files, rules=rules, waivers=waivers)

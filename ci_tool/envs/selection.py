@@ -121,11 +121,15 @@ class Selector:
     def source(self) -> Path:
         """Return the wheel's file, or the installed package's folder, to read. Its dependencies play no part."""
         if self.spec.kind != "installed":
-            return self._download(next(self._candidates())).path
+            return self.download().path
         self._describe_installed()
         init_file = self._constraints.interpreter.flashinfer_file
         assert init_file
         return init_file.parent
+
+    def download(self) -> Wheel:
+        """Return the first wheel that the spec admits on this machine, whatever its dependencies."""
+        return self._download(next(self._candidates()))
 
     def listed(self) -> Iterator[ListedVersion]:
         """Return every version that the spec admits, newest first."""

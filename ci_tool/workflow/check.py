@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from ci_tool.base.errors import UsageError
 from ci_tool.base.text import suggest
 from ci_tool.base.yaml_document import ConfigError, ConfigIssue, Document
 from ci_tool.config.project import FOLDER, NAMES, SUFFIXES, rule_files, settings_file, waiver_files
@@ -14,6 +15,8 @@ from ci_tool.config.settings import Settings
 from ci_tool.config.waivers import load_waivers
 from ci_tool.config.workflows import Workflow, load_workflow, workflow_files
 from ci_tool.triage.rules.loading import check_rules, load_rules
+from ci_tool.wheels.pins import project_pins, survey_project
+from ci_tool.wheels.pins.places import split_where
 from ci_tool.workflow.stage_files import PATH_HINT, forgotten_tests, stage_errors, stage_warnings
 
 _FileKind = Literal["settings", "workflow", "rules", "waivers"]
@@ -53,6 +56,7 @@ def check_project(
     result.files = _unique([*files, *settings_paths, *workflow_paths, *rule_paths, *waiver_paths])
 
     _check_workflows_and_settings(workflow_paths, settings_paths, result)
+    _check_pins(settings_paths, result)
     result.errors += check_rules(rule_paths)
     _check_waivers(waiver_paths, rule_paths, result)
     result.warnings += _unread_files(config or FOLDER, result.files)
@@ -118,6 +122,47 @@ def _missing_paths(document: Document, settings: Settings) -> Iterator[ConfigIss
     for folder in settings.suite_folders:
         if not Path(folder).exists():
             yield document.issue_at(("suite_folders",), f"{folder} does not exist", PATH_HINT)
+
+
+def _check_pins(settings_paths: Sequence[Path], result: CheckResult) -> None:
+    """Compare the project's pins of FlashInfer and its companions, or only those in config.yaml's `pin_file`."""
+    if not settings_paths:
+        _compare_pins(Path(), result)
+        return
+    with contextlib.suppress(ConfigError):  # it has been reported, and leaves open which pins count
+        document = Document.read(settings_paths[-1])
+        project = Path(document.parse(Settings).pin_file or ".")
+        try:
+            _compare_pins(project, result)
+        except UsageError as error:
+            result.errors.append(document.issue_at(("pin_file",), error.message, error.hint))
+
+
+def _compare_pins(project: Path, result: CheckResult) -> None:
+    """Add an error for each pin that disagrees. Raises UsageError if `project` is a file that cannot be read."""
+    hint = "Make them agree. `ci-tool bump --to VERSION` moves exact pins."
+    if project.is_dir():
+        root, survey = project, survey_project(project)
+        hint += " If they differ on purpose, choose one with pin_file in config.yaml."
+    elif project.exists():
+        root, survey = Path(), survey_project(Path(), only=str(project))
+    else:  # which `_missing_paths` reports
+        return
+    result.files = _unique([*result.files, *(root / place.file for place in survey.places)])
+    # One file may have a range for another extra on purpose, and there is no way to choose within a file.
+    disagreements = survey.disagreements(with_ranges=project.is_dir())
+    for disagreement in disagreements:
+        file, line = split_where(disagreement.where)
+        message = f"{disagreement.text} disagrees with {disagreement.other}"
+        result.errors.append(ConfigIssue(root / file, line, message, hint))
+    if survey.places and not disagreements:
+        try:
+            project_pins(project, {}).exact_pin()
+        except UsageError as error:  # two builds or URLs of one version, between which `pinned` cannot choose
+            file, line = split_where(survey.places[0].pin.where)
+            result.errors.append(
+                ConfigIssue(root / file, line, error.message, "Choose one with pin_file in config.yaml.")
+            )
 
 
 def _check_waivers(waiver_paths: Sequence[Path], rule_paths: Sequence[Path], result: CheckResult) -> None:

@@ -5,9 +5,10 @@ A pin is one requirement, path or URL in one of the project's files. Start with 
 1. `includes.py` loads the files, and those that they include.
 2. `formats.py` chooses a reader for each. A reader, such as `requirements.py`, turns text into the types of `model.py`.
 3. `mentions.py` decides what each pin says about FlashInfer.
+4. `places.py` does so for its companions too, for `check` and `bump`.
 
-Only `disk.py` opens files, so the bot can use the rest on files that it gets from GitHub. Other packages import what
-they need from here.
+Only `disk.py` and `tree.py` open files, so the bot can use the rest on files that it gets from GitHub. Other
+packages import what they need from here, and `bump` also from the modules.
 """
 
 from ci_tool.wheels.pins.disk import (
@@ -18,6 +19,7 @@ from ci_tool.wheels.pins.disk import (
     project_pins,
     read_pins,
     required_pin,
+    survey_project,
 )
 from ci_tool.wheels.pins.earlier import replaced_pin
 from ci_tool.wheels.pins.formats import is_project_file
@@ -41,5 +43,6 @@ __all__ = [
     "read_pins",
     "replaced_pin",
     "required_pin",
+    "survey_project",
     "wheel_in",
 ]

@@ -9,10 +9,13 @@ from ci_tool.base.errors import NotPinned, UsageError
 from ci_tool.base.spec import Spec
 from ci_tool.base.text import read_text
 from ci_tool.wheels.pins import requirements
-from ci_tool.wheels.pins.formats import SEARCHED, size_limit
+from ci_tool.wheels.pins.formats import SEARCHED, is_further_file, size_limit
 from ci_tool.wheels.pins.includes import LoadedFile, PinFileLoader
+from ci_tool.wheels.pins.mentions import ExactPin
 from ci_tool.wheels.pins.model import BadFile, Pin
+from ci_tool.wheels.pins.places import Survey
 from ci_tool.wheels.pins.project import ProjectPins, find_pins, list_pins
+from ci_tool.wheels.pins.tree import own_files
 
 # For a file that -r names, uv goes by these suffixes. It takes any other file for a requirements file.
 SUFFIXES_KNOWN_TO_UV = (".toml", ".py", ".cfg")
@@ -44,6 +47,39 @@ def project_pins(project: Path, markers: Mapping[str, str]) -> ProjectPins:
     return find_pins(names, _read_file, markers, named=not project.is_dir(), find_wheel=_find_wheel)
 
 
+def survey_project(root: Path, only: str | None = None) -> Survey:
+    """Return every place in which the project at `root` states FlashInfer's version. Names are relative to `root`.
+
+    With `only`, just that file and its includes are read, and one that cannot be read raises UsageError.
+    """
+    if only:
+        names = [only]
+    else:
+        names = [os.path.relpath(path, root) for path in (*project_files(root), *_further_files(root))]
+    pins = find_pins(
+        names,
+        lambda name: _read_file(str(root / name)),
+        markers=None,
+        named=bool(only),
+        find_wheel=lambda path: _find_wheel(str(root / path)),
+    )
+    return Survey.of(pins)
+
+
+def _further_files(root: Path) -> list[Path]:
+    """Return the files that name FlashInfer, among those outside the usual ones that may pin it."""
+    usual = set(project_files(root))
+    paths = (root / name for name in own_files(root) if is_further_file(name))
+    return [path for path in paths if path not in usual and _may_name_flashinfer(path)]
+
+
+def _may_name_flashinfer(path: Path) -> bool:
+    try:
+        return "flashinfer" in (_read_file(str(path)) or "").lower()
+    except UsageError:  # loading the file will report this
+        return True
+
+
 def pinned_spec(project: Path, markers: Mapping[str, str]) -> PinnedSpec:
     """Return the one FlashInfer that the project pins. Raises NotPinned if it pins none, and UsageError for several."""
     return required_pin(project_pins(project, markers), project)
@@ -51,7 +87,7 @@ def pinned_spec(project: Path, markers: Mapping[str, str]) -> PinnedSpec:
 
 def required_pin(pins: ProjectPins, project: Path) -> PinnedSpec:
     """Return the exact pin among those read from the project, or raise NotPinned with what was found instead."""
-    pin = pins.exact_pin()
+    pin = pins.exact_pin() or further_pin(project)
     if pin:
         return PinnedSpec(pin.spec, pin.where)
     hint = "Pin it as flashinfer-python==VERSION, or name the file that pins it with --project."
@@ -61,6 +97,19 @@ def required_pin(pins: ProjectPins, project: Path) -> PinnedSpec:
     if pins.ranges:
         message += f", only {list_pins(pins.ranges)}"
     raise NotPinned(message, hint)
+
+
+def further_pin(project: Path) -> ExactPin | None:
+    """Return the exact pin outside a folder's usual files, for a project that has none in them.
+
+    Raises NotPinned if there are several, since nothing says that any of them is the project's.
+    """
+    if not project.is_dir():
+        return None
+    try:
+        return find_pins(map(str, _further_files(project)), _read_file, {}, find_wheel=_find_wheel).exact_pin()
+    except UsageError as error:
+        raise NotPinned(error.message, error.hint) from None
 
 
 def read_pins(path: Path) -> list[Pin]:

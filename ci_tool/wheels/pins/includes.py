@@ -24,6 +24,7 @@ class LoadedFile:
     text: str = ""
     pins: list[Pin] = field(default_factory=list)  # its own, without those of its includes
     includes: list[str] = field(default_factory=list)  # the normalised names of the files that it includes
+    reader: Reader = requirements.read
 
 
 class PinFileLoader:
@@ -66,7 +67,7 @@ class PinFileLoader:
             self._raise_or_note(error, _possible_mention(name, text, error))
             return LoadedFile()
         pins = [entry for entry in entries if isinstance(entry, Pin)]
-        return LoadedFile(text, pins, self._resolve_includes(name, entries))
+        return LoadedFile(text, pins, self._resolve_includes(name, entries), reader)
 
     def _resolve_includes(self, name: str, entries: list[Entry]) -> list[str]:
         """Return the names of the files that a file's entries include, or none if one of them is at fault."""

@@ -96,7 +96,7 @@ def requires_flashinfer(pin: Pin) -> bool:
 def names_flashinfer(text: str) -> bool:
     """Whether text that is no valid requirement, such as a path or URL, is about FlashInfer itself."""
     if ".whl" in text:
-        text = _file_name(text)  # another package's wheel may lie in a folder called flashinfer
+        text = file_name_in(text)  # another package's wheel may lie in a folder called flashinfer
     without_extras = text.partition("[")[0]  # `.[flashinfer]` is an extra of the project's
     return _NAME.search(without_extras) is not None
 
@@ -112,7 +112,7 @@ def missed_mention(name: str, text: str, reason: str) -> UnreadableMention | Non
 
 def wheel_in(location: str) -> WheelName | None:
     """Return the package and version that a wheel's path or URL names, or None if it names no wheel."""
-    name = _file_name(location)
+    name = file_name_in(location)
     if len(name) > FILE_NAME_LENGTH:
         return None
     try:
@@ -122,21 +122,30 @@ def wheel_in(location: str) -> WheelName | None:
     return WheelName(package, version)
 
 
-def _file_name(location: str) -> str:
+def file_name_in(location: str) -> str:
     """Return the last part of a path or URL, without any query, fragment or extras."""
     path = re.split(r"[?#\[]", location)[0]
     return unquote(path.rpartition("/")[2])
 
 
-def _mention_of_versions(pin: Pin, specifier: SpecifierSet) -> Mention:
-    exact_clauses = [clause for clause in specifier if clause.operator in ("==", "===") and "*" not in clause.version]
-    if not exact_clauses:
-        return RangePin(specifier, pin.text, pin.where)
+def exact_version(specifier: SpecifierSet) -> Version | None:
+    """Return the one version that a specifier asks for, or None if it allows several or none."""
     try:
-        version = Version(exact_clauses[0].version)
-    except ValueError:  # `===` takes any text
-        return _unreadable(pin, "names no version")
-    if not specifier.contains(version, prereleases=True):
+        version = Version(_exact_clauses(specifier)[0])
+    except (IndexError, ValueError):  # `===` takes any text
+        return None
+    return version if specifier.contains(version, prereleases=True) else None
+
+
+def _exact_clauses(specifier: SpecifierSet) -> list[str]:
+    return [clause.version for clause in specifier if clause.operator in ("==", "===") and "*" not in clause.version]
+
+
+def _mention_of_versions(pin: Pin, specifier: SpecifierSet) -> Mention:
+    if not _exact_clauses(specifier):
+        return RangePin(specifier, pin.text, pin.where)
+    version = exact_version(specifier)
+    if version is None:
         return _unreadable(pin, "allows no version")
     return ExactPin(spec=Spec("version", version=version), version=version, text=pin.text, where=pin.where)
 

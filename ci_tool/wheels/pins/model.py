@@ -72,7 +72,7 @@ class UnknownFormat(BadFile):
             name,
             "ci-tool does not read this kind of file",
             "Pins are read from requirements files, pyproject.toml, uv.lock, poetry.lock, pylock.toml, setup.py, "
-            "setup.cfg, conda environment files, Dockerfiles and shell scripts.",
+            "setup.cfg, conda environment files, Dockerfiles, shell scripts and JSON files of versions.",
         )
 
 

@@ -33,6 +33,7 @@ class ProjectPins:
     # The pins that are installed together with an exact FlashInfer.
     installed_with_flashinfer: list[Pin] = field(default_factory=list)
     all_pins: list[Pin] = field(default_factory=list)  # the pins of all files
+    files: dict[str, LoadedFile] = field(default_factory=dict)  # by normalised name, with those that are included
 
     def exact_pin(self) -> ExactPin | None:
         """Return the one wheel that is pinned exactly, if any. Raises UsageError if the pins disagree."""
@@ -63,7 +64,7 @@ def find_pins(
     """
     loader = PinFileLoader(read, strict=named)
     file_groups = [loader.load(name) for name in names]  # each file with all that it includes
-    pins = ProjectPins(unreadable=list(loader.unreadable))
+    pins = ProjectPins(unreadable=list(loader.unreadable), files=loader.files)
     mentions_by_file = {}
     for name, file in loader.files.items():
         mentions = _mentions_in_file(name, file, markers=markers, find_wheel=find_wheel)

@@ -120,9 +120,12 @@ class _ScriptReader:
         yield from self._read_install(arguments[verb_position + 1 :], where, is_conda=is_conda)
 
     def _read_download(self, arguments: list[str], where: str) -> Iterator[Pin]:
-        """Yield a FlashInfer that a command such as curl, ADD or `git clone` fetches."""
-        for word in filter(names_flashinfer, arguments):
-            if _WHEEL_URL.fullmatch(word):
+        """Yield a FlashInfer, or its prebuilt kernels, that a command such as curl, ADD or `git clone` fetches."""
+        for word in arguments:
+            if not names_flashinfer(word):
+                if _WHEEL_URL.fullmatch(word) and "/flashinfer_" in word:
+                    yield Pin(word, where)
+            elif _WHEEL_URL.fullmatch(word):
                 self._has_downloaded_flashinfer = True
                 yield Pin(word, where)
             elif "clone" in arguments and ":" in word:

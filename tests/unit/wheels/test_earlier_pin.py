@@ -110,3 +110,10 @@ def test_without_a_checkout_or_without_git_there_is_no_old_pin(git, tmp_path, mo
     pin(git.folder / "requirements.txt", 2)
     monkeypatch.setenv("PATH", "")
     assert replaced(git.folder, "2") is None
+
+
+def test_a_pin_that_is_only_in_a_further_file(git):
+    pin(git.folder / "server/requirements.txt", 1)
+    git.commit()
+    pin(git.folder / "server/requirements.txt", 2)
+    assert replaced(git.folder, "2") == "1"

@@ -61,6 +61,13 @@ def test_a_wheel_beside_the_project_is_the_pin(tmp_path):
     assert pinned_spec(tmp_path / "bootstrap", {})[0].url == path.as_uri()
 
 
+def test_further_files_count_only_if_the_usual_ones_have_no_pin(tmp_path):
+    (tmp_path / "versions.json").write_text('{"flashinfer": {"version": "0.6.2"}}')
+    assert pinned_spec(tmp_path, {}) == (parse_spec("0.6.2"), f"{tmp_path}/versions.json:1")
+    (tmp_path / "requirements.txt").write_text("flashinfer-python==0.6.7")
+    assert pinned_spec(tmp_path, {}).spec == parse_spec("0.6.7")
+
+
 def test_setup_py_is_never_run(tmp_path):
     (tmp_path / "setup.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')\nneeds = ['flashinfer-python==0.6.7']")
     assert str(pinned_spec(tmp_path, {})[0].version) == "0.6.7"

@@ -111,3 +111,55 @@ def test_a_broken_workflow_makes_no_file_or_runner_seem_unused():
     write(".ci-tool/config.yaml", "runners: {Custom: label}")
     write(WORKFLOW_FILE, "stages: [{name: A, suites: suites, gpu: Custom, arch: '8.0', shard: 2}]")
     assert as_lines(check_project(None).errors) == [f"{WORKFLOW_FILE}:1: unknown key 'shard'"]
+
+
+PINNED = "flashinfer-python==0.6.1\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "line"),
+    [
+        ("requirements/rocm.txt", "flashinfer-python==0.5.0", 1),
+        ("constraints.txt", "torch\nflashinfer-jit-cache==0.5.0+cu130", 2),
+        ("docker/versions.json", '{"FLASHINFER_VERSION": {\n"default": "0.5.0"}}', 2),
+        ("scripts/ci/cuda/install.sh", "V=0.5.0\npip install flashinfer-cubin==$V", 2),
+        ("uv.lock", '[[package]]\nname = "flashinfer-python"\nversion = "0.5.0"', 2),
+        ("pyproject.toml", '[project]\ndependencies = ["flashinfer-python<0.6"]', 2),
+    ],
+)
+def test_a_pin_that_disagrees_is_an_error_unless_one_file_is_chosen(name, text, line):
+    write("requirements.txt", PINNED)
+    write(name, text)
+    [error] = check_project(None).errors
+    assert (error.file, error.line) == (Path(name), line)
+    assert "disagrees with flashinfer-python==0.6.1 (requirements.txt:1)" in error.message
+    write(".ci-tool/config.yaml", "pin_file: requirements.txt")
+    assert check_project(None).errors == []
+
+
+def test_pins_that_agree():
+    write("requirements.txt", f"{PINNED}flashinfer-jit-cache==0.6.1+cu130\nflashinfer-python==0.5; os_name == 'other'")
+    write("constraints.txt", "flashinfer-python>=0.6\nflashinfer-jit-cache==0.6.1+cu129")
+    write("scripts/ci/install.sh", "pip install flashinfer-cubin==$(pinned) flashinfer-python==$ANY")
+    write("examples/old/requirements.txt", "flashinfer-python==0.2.5")
+    result = check_project(None)
+    assert (result.errors, result.warnings) == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "phrase"),
+    [
+        (
+            "requirements.txt",
+            f"{PINNED}flashinfer-cubin==0.5.0",
+            "requirements.txt:2: flashinfer-cubin==0.5.0 disagrees",
+        ),
+        ("requirements.txt", "flashinfer==0.2.5+cu124\nflashinfer==0.2.5+cu121", "pins several"),
+        ("Makefile", "all:\n\tpip install flashinfer-python==0.6.1", "config.yaml:1: Makefile: ci-tool does not read"),
+    ],
+)
+def test_the_chosen_file_is_still_checked(name, text, phrase):
+    write(name, text)
+    write(".ci-tool/config.yaml", f"pin_file: {name}")
+    [error] = as_lines(check_project(None).errors)
+    assert phrase in error
