@@ -46,7 +46,17 @@ def _setting():
     return Setting(flashinfer.__version__, f"{major}.{minor}", is_for_the_emulator())
 
 
-@pytest.fixture(params=[torch.bfloat16, torch.float16], ids=dtype_id)
+def pytest_generate_tests(metafunc):
+    """Give `case` both dtypes, unless `in_dtypes` has chosen others.
+
+    They cannot be the fixture's own `params`: pytest 9.1.0, which projects do pin, lets no mark replace those.
+    """
+    marks = metafunc.definition.iter_markers("parametrize")
+    if "case" in metafunc.fixturenames and not any(mark.args[0] == "case" for mark in marks):
+        metafunc.parametrize("case", [torch.bfloat16, torch.float16], ids=dtype_id, indirect=True)
+
+
+@pytest.fixture
 def case(request):
     """Run a test once in each dtype, with a seed that depends on its name alone, and record the tolerance used."""
     if request.param is torch.bfloat16 and not has_bf16():
