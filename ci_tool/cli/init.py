@@ -13,10 +13,20 @@ import click
     help="Where the workflows install ci-tool from, such as git+URL@COMMIT.  [default: a copy in .ci-tool]",
 )
 def init(folder: Path, source: str | None) -> None:
-    """Write GitHub workflows and their configuration into FOLDER, a repository's root. No file is overwritten."""
-    from ci_tool.github.scaffold import NEXT_STEPS, scaffold
+    """Read the project in FOLDER, a repository's root, and write workflows for it. No file is overwritten.
 
-    for file in scaffold(folder, source):
+    It finds the FlashInfer pin, the source and the tests that use FlashInfer, and their requirements. It runs nothing
+    of the project.
+    """
+    from ci_tool.github.scaffold import next_steps, scaffold
+    from ci_tool.survey.output import describe
+    from ci_tool.survey.project import read_project
+
+    survey = read_project(folder)
+    click.echo(f"{describe(survey)}\n")
+    files = []
+    for file in scaffold(folder, source, survey):
         action = "wrote" if file.is_new else "kept"
         click.echo(f"{action:<7}{file.path}")
-    click.echo(f"\n{NEXT_STEPS}")
+        files.append(file)
+    click.echo(f"\n{next_steps(files)}")

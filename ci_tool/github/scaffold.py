@@ -1,36 +1,27 @@
 """Writes the files that `ci-tool init` gives a project."""
 
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ci_tool.base import redact, resources, writing
+from ci_tool.base import redact, writing
 from ci_tool.base.errors import UsageError
-from ci_tool.base.text import read_text
+from ci_tool.base.text import in_a_list, read_text
 from ci_tool.config.project import FOLDER
 from ci_tool.github.repack import WHEEL_NAME, github_templates, pack_own_wheel
 from ci_tool.github.statuses import REQUIRED_CONTEXT
+from ci_tool.survey.model import ProjectSurvey
+from ci_tool.survey.workflow_text import INSTALL_FILE, install_file_text, settings_text, workflow_texts
 
-NEXT_STEPS = f"""\
+_NEXT_STEPS = f"""\
+Try it here with `ci-tool run --workflow pre-merge`.
 Commit these files to the default branch. The nightly job and `/bot run` then test at the host and emulate levels.
 For GPU stages, name your runners in {FOLDER}/config.yaml. To gate merges, require the status `{REQUIRED_CONTEXT}`."""
 
 _REQUIREMENTS = FOLDER / "requirements.txt"
 _WHEEL = FOLDER / WHEEL_NAME
 _YAML_SUFFIXES = (".yaml", ".yml")
-_SETTINGS = """\
-version: 1
-# The labels of your runners, by GPU type and count. A GPU stage with no runner is left out.
-runners:
-  cpu: ubuntu-latest
-  # compile: [self-hosted, many-cores]  # for the stages that build kernels without a GPU; else as cpu
-  # H100: [self-hosted, h100]
-  # H100x2: [self-hosted, h100-x2]
-  # A30: {labels: [self-hosted, a30], cuda: 12}  # a driver before 580; `compile` then needs a CUDA 12 toolkit
-# The nightly job ends in an error when upstream's newest nightly is older than this.
-max_nightly_age_days: 21
-"""
 _WAIVERS = """\
 version: 1
 waivers:
@@ -49,7 +40,7 @@ class ScaffoldFile(NamedTuple):
     is_new: bool  # False if the project already had it
 
 
-def scaffold(folder: Path, source: str | None) -> Iterator[ScaffoldFile]:
+def scaffold(folder: Path, source: str | None, survey: ProjectSurvey) -> Iterator[ScaffoldFile]:
     """Write each file that the project in `folder` lacks, and yield every file as it is reached.
 
     `source` is the requirement from which the workflows install ci-tool. With None, the project gets a copy of it.
@@ -61,7 +52,7 @@ def scaffold(folder: Path, source: str | None) -> Iterator[ScaffoldFile]:
         (folder / _WHEEL).unlink()
         needs_wheel = True
 
-    for name, data in _workflows_and_settings().items():
+    for name, data in _workflows_and_settings(survey, folder).items():
         yield _write_if_missing(folder / name, data)
     if source is None and needs_wheel:
         yield _write_if_missing(folder / _WHEEL, pack_own_wheel())
@@ -70,6 +61,18 @@ def scaffold(folder: Path, source: str | None) -> Iterator[ScaffoldFile]:
     requirement = source or f"./{_WHEEL}"
     requirements = f"# Where the workflows install ci-tool from.\n{requirement}\n"
     yield _write_if_missing(folder / _REQUIREMENTS, requirements.encode())
+
+
+def next_steps(files: Sequence[ScaffoldFile]) -> str:
+    """Return what the user has to know and do once these files are there."""
+    workflows = [file for file in files if file.path.parent.match(f"{FOLDER}/workflows")]
+    kept = [file.path.name for file in workflows if not file.is_new]
+    if not kept:
+        return _NEXT_STEPS
+    return (
+        f"What was chosen above is not written into the workflows that were kept: {in_a_list(kept)}.\n"
+        f"To have one written anew, delete it and run `ci-tool init` again.\n\n{_NEXT_STEPS}"
+    )
 
 
 def _check_source(source: str, requirements: Path) -> None:
@@ -82,26 +85,33 @@ def _check_source(source: str, requirements: Path) -> None:
         raise UsageError("--source is empty or holds a secret", "Give one requirement, with no password in it.")
 
 
-def _workflows_and_settings() -> dict[Path, bytes]:
-    """Return the files that are the same for every project, by their paths in it."""
+def _workflows_and_settings(survey: ProjectSurvey, folder: Path) -> dict[Path, bytes]:
+    """Return the Actions files and ci-tool's own configuration, by their paths in the project."""
+    texts = workflow_texts(survey)
+    install_file = install_file_text(survey)
+    # The workflows that the project already has do not name that file.
+    if install_file and not all(_existing_spelling(folder / name) for name in texts):
+        texts[INSTALL_FILE] = install_file
+    texts[FOLDER / "config.yaml"] = settings_text(survey)
+    texts[FOLDER / "waivers.yaml"] = _WAIVERS
     files = {Path(".github", name): data for name, data in github_templates().items()}
-    for path in sorted(resources.WORKFLOWS.glob("*.yaml")):
-        files[FOLDER / "workflows" / path.name] = path.read_bytes()
-    files[FOLDER / "config.yaml"] = _SETTINGS.encode()
-    files[FOLDER / "waivers.yaml"] = _WAIVERS.encode()
-    return files
+    return files | {name: text.encode() for name, text in texts.items()}
 
 
 def _write_if_missing(path: Path, data: bytes) -> ScaffoldFile:
+    existing = _existing_spelling(path)
+    if existing:
+        return ScaffoldFile(existing, is_new=False)
+    writing.write_whole(path, data)
+    return ScaffoldFile(path, is_new=True)
+
+
+def _existing_spelling(path: Path) -> Path | None:
     spellings = [path]
     if path.suffix in _YAML_SUFFIXES:
         # Beside the same file under YAML's other suffix, one of the two would be hidden, or both would be read.
         spellings += [path.with_suffix(suffix) for suffix in _YAML_SUFFIXES]
-    for spelling in spellings:
-        if spelling.exists() or spelling.is_symlink():
-            return ScaffoldFile(spelling, is_new=False)
-    writing.write_whole(path, data)
-    return ScaffoldFile(path, is_new=True)
+    return next((spelling for spelling in spellings if spelling.exists() or spelling.is_symlink()), None)
 
 
 def _is_cut_short(wheel: Path) -> bool:

@@ -109,7 +109,8 @@ def _check_workflows_and_settings(
                 result.warnings += warnings
             result.errors += _missing_paths(document, settings)
 
-    if knows_every_stage:
+    is_switched_off = "suite_folders" in settings.model_fields_set and not settings.suite_folders
+    if knows_every_stage and not is_switched_off:
         forgotten = forgotten_tests(workflows, settings.suite_folders)
         result.errors += forgotten.in_suite_folders
         result.warnings += forgotten.beside_a_suite

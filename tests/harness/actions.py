@@ -15,6 +15,7 @@ from pathlib import Path
 import yaml
 
 from ci_tool.github.scaffold import scaffold
+from ci_tool.survey.model import ProjectSurvey
 from harness.actions_expressions import expand, should_run
 from harness.github import read_outputs
 
@@ -22,7 +23,8 @@ from harness.github import read_outputs
 def files_from_init(folder):
     """Return the files that `ci-tool init` writes into an empty folder, without its copy of ci-tool."""
     folder.mkdir(exist_ok=True)
-    return {str(file.path.relative_to(folder)): file.path.read_bytes() for file in scaffold(folder, "ci-tool")}
+    files = scaffold(folder, "ci-tool", ProjectSurvey())
+    return {str(file.path.relative_to(folder)): file.path.read_bytes() for file in files}
 
 
 class ImitatedRun:

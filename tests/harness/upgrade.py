@@ -3,6 +3,8 @@
 Its nightly workflow ran against a loopback GitHub on the first, third and fourth wheel of NIGHTS. The second is the
 baseline of the later two. Afterwards the machine's folders were replaced, and each report's `started` was moved to the
 day of its wheel. The issues are, in order: a failed import, wrong numbers, a removed name (closed), a bare assertion.
+
+init.json has the text of each file that its `init --source REQUIREMENT` wrote into an empty folder.
 """
 
 import json

@@ -9,10 +9,37 @@ import pytest
 import yaml
 
 from ci_tool import __version__
+from harness import wheels
+from harness.agent import FAKE_SCIPY
 from harness.tool import ROOT
 
 # Either setting would break the install, if uv were to read it.
 UV_SETTINGS = '[tool.uv]\nrequired-version = "==0.0.1"\nexclude-dependencies = ["click"]\n'
+KERNEL = "def attend():\n    spec = jit.core.JitSpec()\n    spec.name = 'attention'\n    spec.build_and_load().run()"
+PROJECT = {
+    "pyproject.toml": '[project]\nname = "engine"\nversion = "1"\ndependencies = ["flashinfer-python==0.6.0"]\n'
+    'optional-dependencies.test = ["scipy"]',
+    "src/engine/__init__.py": "import flashinfer\ndef attend(): flashinfer.attend()",
+    "tests/test_numbers.py": "import engine, scipy\ndef test_it(): engine.attend(); assert scipy.largest() == 1",
+    "tests/test_model.py": "import engine\ndef test_it(): engine.Model.from_pretrained('a/b')",
+    "tests/test_other.py": "def test_it(): assert False",
+}
+
+
+def test_the_written_stages_pass_with_the_pin_and_fail_with_a_wheel_that_breaks_a_test(tool, mirror, tmp_path):
+    broken = wheels.flashinfer("0.7.0", "def attend(): raise ValueError('no such layout')")
+    scipy = wheels.package("scipy", "1.0", {"scipy.py": FAKE_SCIPY})
+    mirror.publish(wheels.flashinfer("0.6.0", KERNEL), broken, scipy)
+    for name, text in PROJECT.items():
+        tool.write(f"project/{name}", text)
+    chosen = ("0.6.0, in pyproject.toml", "runs 1 file at the host level", "test_model.py downloads a model")
+    tool("init", "project", "--source", "ci-tool").expect(0, *chosen, "Could not tell")
+
+    tool.folder /= "project"
+    # The built-in stages need a real wheel. tests/real/test_init.py runs those too.
+    run = ("run", "--workflow", "pre-merge", "--stage-list", "Source, Tests*", "--reruns", "0")
+    tool(*run).expect(0, "FlashInfer 0.6.0", "1 needs-gpu test accepted", "Tests-H100 is left out")
+    assert tool(*run, "--flashinfer", "0.7.0").expect(1).comparisons == {"test_it": "regression"}
 
 
 def test_init_writes_what_passes_the_linters_and_overwrites_nothing(tool):

@@ -14,6 +14,7 @@ from ci_tool.config.workflows import load_workflow
 from ci_tool.github.scaffold import scaffold
 from ci_tool.report.model import Report, ShardInfo
 from ci_tool.report.output import Output
+from ci_tool.survey.model import ProjectSurvey
 from ci_tool.workflow.plan import Plan, PlannedStage
 from ci_tool.workflow.plan_secrets import restore_baseline, restore_secrets, withhold_in_file
 
@@ -161,7 +162,7 @@ def test_init_leaves_no_half_file_on_a_full_disk(tool):
 
 
 def test_init_replaces_a_wheel_that_was_cut_short(tmp_path):
-    [wheel] = [path for path, _ in scaffold(tmp_path, None) if path.suffix == ".whl"]
+    [wheel] = [path for path, _ in scaffold(tmp_path, None, ProjectSurvey()) if path.suffix == ".whl"]
     wheel.write_bytes(wheel.read_bytes()[:1000])
-    assert [path for path, is_new in scaffold(tmp_path, None) if is_new] == [wheel]
+    assert [path for path, is_new in scaffold(tmp_path, None, ProjectSurvey()) if is_new] == [wheel]
     assert zipfile.ZipFile(wheel).testzip() is None

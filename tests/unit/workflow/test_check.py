@@ -105,6 +105,10 @@ def test_a_test_file_that_no_stage_runs_is_found(project):
     assert as_lines(result.errors) == ["suites/test_forgotten.py:1: no stage runs this file"]
     assert as_lines(result.warnings) == ["test_beside.py:1: no stage runs this file"]
 
+    write(".ci-tool/config.yaml", "suite_folders: []")
+    result = check_project(None)
+    assert (result.errors, result.warnings) == ([], [])
+
 
 def test_a_broken_workflow_makes_no_file_or_runner_seem_unused():
     write("suites/test_it.py")

@@ -1,0 +1,45 @@
+"""What a survey has found out about a project."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ci_tool.wheels.pins.places import Place
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    """Why a test file is not run on a CPU."""
+
+    reason: str  # follows "it", such as "downloads a model"
+    evidence: str  # the place that shows it
+    needs_several_gpus: bool = False
+
+
+@dataclass(frozen=True)
+class TestSetup:
+    """Some test files, and all that a stage needs in order to run them."""
+
+    files: list[Path]
+    suites: list[Path]  # the same, with a folder in place of its files where it holds no other tests
+    requirement_files: list[str]
+    packages: list[str]  # further requirements, which those files lack
+    python_path: list[Path]  # the folders from which the project's own modules are imported
+    project_to_install: Path | None  # the folder with its setup.py or pyproject.toml, if the source alone will not do
+    has_namesakes: bool  # two files have one module name, which pytest's default way of importing refuses
+
+
+@dataclass
+class ProjectSurvey:
+    """All that `init` writes its workflows from. As it is made here, it describes an empty project."""
+
+    pins: list[Place] = field(default_factory=list)  # of FlashInfer and its companions
+    is_pinned: bool = False  # one of them is FlashInfer's own
+    pins_agree: bool = True
+    users: list[Path] = field(default_factory=list)  # the files that import FlashInfer
+    impact_paths: list[Path] = field(default_factory=list)
+    on_cpu: TestSetup | None = None
+    on_one_gpu: TestSetup | None = None  # with those of `on_cpu`
+    on_several_gpus: TestSetup | None = None
+    obstacles: dict[Path, Obstacle] = field(default_factory=dict)  # of each test file that is not in `on_cpu`
+    has_other_tests: bool = False  # in no stage
+    doubts: list[str] = field(default_factory=list)  # a sentence or two on each thing that could not be told

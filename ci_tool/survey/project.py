@@ -1,0 +1,157 @@
+"""The whole survey, step by step."""
+
+import contextlib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from ci_tool.base.text import in_a_list, plural
+from ci_tool.survey import test_files
+from ci_tool.survey.imports import FLASHINFER, ImportGraph
+from ci_tool.survey.model import ProjectSurvey, TestSetup
+from ci_tool.survey.obstacles import ObstacleFinder
+from ci_tool.survey.packages import DeclaredPackages, read_declared_packages
+from ci_tool.survey.packaging_files import Packaging, read_packaging
+from ci_tool.survey.pins import note_pins
+from ci_tool.survey.source import Source, read_source
+from ci_tool.wheels.pins.places import Survey, split_where
+
+# A call that asks for the version of an installed package, with that package's name.
+_ASKS_FOR_A_VERSION = re.compile(r"""(?:version|get_distribution)\(\s*["']?([\w.-]+)["']?\s*\)""")
+
+
+def read_project(folder: Path) -> ProjectSurvey:
+    """Read the project whose root is `folder`. The paths in the result count from there."""
+    with contextlib.chdir(folder):
+        survey = ProjectSurvey()
+        pins = note_pins(survey)
+        source = read_source()
+        settings = test_files.read_pytest_settings()
+        graph = ImportGraph(source.own, filter(settings.is_test_file, source.own), map(Path, settings.python_path))
+        _survey_source(survey, source, graph)
+        if survey.users:
+            _survey_tests(survey, source, graph, pins, settings)
+        return survey
+
+
+def _survey_source(survey: ProjectSurvey, source: Source, graph: ImportGraph) -> None:
+    survey.users = sorted(filter(graph.imports_flashinfer, source.own))
+    if source.error and "no Python source" not in source.error:
+        survey.doubts.append(f"Which files use FlashInfer: {source.error}.")
+    if not survey.users:
+        return
+    survey.impact_paths = [Path()]
+    # An impact stage reads all that is in its folder, also what a checkout in CI would not have.
+    strays = [path for path, text in source.local.items() if FLASHINFER in text]
+    places = sorted({Path(path.parts[0]) for path in survey.users})
+    if strays and all(map(test_files.can_be_named, places)):
+        survey.impact_paths = places
+
+
+def _survey_tests(
+    survey: ProjectSurvey, source: Source, graph: ImportGraph, pins: Survey, settings: test_files.PytestSettings
+) -> None:
+    chosen = _choose_tests(survey, graph, settings)
+    all_tests = list(filter(settings.is_test_file, [*source.own, *source.local]))
+    survey.has_other_tests = len(all_tests) > len(chosen)
+    if not chosen:
+        return
+
+    packaging = read_packaging()
+    mentions = [place.pin for place in survey.pins] or pins.pins.ranges
+    pin_files = [Path(split_where(mention.where)[0]) for mention in mentions]
+    declared = read_declared_packages(pins.pins, packaging, pin_files=pin_files, own_files=source.all_own_files)
+    finder = ObstacleFinder(graph, packaging, declared)
+    survey.obstacles = {test: obstacle for test in chosen if (obstacle := finder.obstacle_of(test))}
+
+    on_cpu = [test for test in chosen if test not in survey.obstacles]
+    on_several_gpus = [test for test, obstacle in survey.obstacles.items() if obstacle.needs_several_gpus]
+    on_one_gpu = [test for test in chosen if test not in on_several_gpus]
+    maker = _SetupMaker(graph, packaging, declared, all_tests)
+    survey.on_cpu = maker.setup_for(on_cpu, on_gpu=False)
+    survey.on_one_gpu = maker.setup_for(on_one_gpu, on_gpu=True, has_obstacles=on_one_gpu != on_cpu)
+    survey.on_several_gpus = maker.setup_for(on_several_gpus, on_gpu=True, has_obstacles=True)
+
+    modules = graph.outside_modules(graph.loaded_by(on_cpu, only_certain=True), only_certain=True)
+    undeclared = sorted(filter(declared.is_undeclared, modules))
+    if undeclared:
+        survey.doubts.append(
+            f"Which package brings {in_a_list(undeclared)}. If none of the requirements does, add it under `with`."
+        )
+    if survey.obstacles:
+        survey.doubts.append(
+            "Whether the stages on a GPU have all that their tests need, such as models, a container or more time."
+        )
+
+
+def _choose_tests(survey: ProjectSurvey, graph: ImportGraph, settings: test_files.PytestSettings) -> list[Path]:
+    """Return the test files for the stages, and note each kind that leads to FlashInfer and is left out."""
+    steps = test_files.tests_of_flashinfer(graph, settings)
+    meant_to_run = {test: count for test, count in steps.items() if settings.is_meant_to_run(test)}
+    nearest = test_files.nearest_tests(meant_to_run, graph.texts)
+    chosen = list(filter(test_files.can_be_named, nearest))
+    left_out = {
+        "outside the project's usual tests": steps.keys() - meant_to_run.keys(),
+        "that may reach FlashInfer only through other modules": meant_to_run.keys() - set(nearest),
+        "with a path that pytest cannot be given": set(nearest) - set(chosen),
+    }
+    for kind, tests in left_out.items():
+        if tests:
+            survey.doubts.append(
+                f"Whether to run {plural(len(tests), 'test file')} {kind}, such as {min(tests)}. No stage does."
+            )
+    return chosen
+
+
+@dataclass(frozen=True)
+class _SetupMaker:
+    """Works out what a stage needs for some of the project's tests."""
+
+    graph: ImportGraph
+    packaging: Packaging
+    declared: DeclaredPackages
+    all_tests: list[Path]
+
+    def setup_for(self, tests: list[Path], *, on_gpu: bool, has_obstacles: bool = False) -> TestSetup | None:
+        """Return the setup for these test files, or None if there are none."""
+        if not tests:
+            return None
+        graph = self.graph
+        loaded = graph.loaded_by(tests)
+        certain = graph.loaded_by(tests, only_certain=True)
+        modules = graph.outside_modules(certain, only_certain=True) | graph.outside_modules(graph.with_conftests(tests))
+        if not self.declared.main_files:  # then no file brings what the source imports on first use
+            modules |= graph.outside_modules(loaded)
+        installs = self.declared.installs_for(modules, has_nvcc=on_gpu and has_obstacles)
+        needs_a_build = (has_obstacles and self.packaging.compiles_in) or self._needs_to_be_installed(certain)
+
+        module_names = {test.relative_to(graph.root_of(test)) for test in tests}
+        has_namesakes = len(module_names) < len(tests)
+        roots = {root for path in loaded for root in graph.dependencies(path).roots} - {Path()}  # pytest adds that
+        if not has_namesakes:  # it then adds those of the tests too
+            roots -= set(map(graph.root_of, graph.with_conftests(tests)))
+        return TestSetup(
+            files=tests,
+            suites=test_files.as_suites(tests, set(self.all_tests).difference(tests)),
+            requirement_files=installs.files,
+            packages=installs.packages,
+            python_path=sorted(filter(test_files.can_be_named, roots)),
+            project_to_install=self.packaging.folder if needs_a_build else None,
+            has_namesakes=has_namesakes,
+        )
+
+    def _needs_to_be_installed(self, loaded: Sequence[Path]) -> bool:
+        """Whether these files need what only an install makes: a generated module, or the package's metadata."""
+        own_names = {"__name__", "__package__", self.packaging.name}
+        own_names.update(path.parent.name for path in loaded if path.name == "__init__.py")
+        own_names = set(map(canonicalize_name, own_names))
+        for path in loaded:
+            text = self.graph.texts[path]
+            asked_for = map(canonicalize_name, _ASKS_FOR_A_VERSION.findall(text))
+            needs_metadata = not own_names.isdisjoint(asked_for) and "NotFound" not in text
+            if needs_metadata or any(self.graph.dependencies(path).missing.values()):
+                return True
+        return False
