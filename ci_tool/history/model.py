@@ -44,6 +44,14 @@ class NightAndWheel(BaseModel):
     wheel: str | None
 
 
+class FirstBadWheel(BaseModel):
+    """What a bisection has found. The fields are those of a report's `Bisection`."""
+
+    first_bad: str
+    last_good: str
+    untested: list[str]
+
+
 class CauseHistory(BaseModel):
     """One cause in one channel.
 
@@ -63,7 +71,7 @@ class CauseHistory(BaseModel):
     emulated: bool
     status: CauseStatus
     first_seen: NightAndWheel  # its first failure ever
-    began: NightAndWheel  # the first failure of its latest episode
+    began: NightAndWheel  # of its latest episode: the first bad wheel if that is known, and else `first_failed`
     last_seen: NightAndWheel
     ended: NightAndWheel | None  # the run that ended its latest episode
     spells: int  # how many episodes it has had
@@ -74,11 +82,13 @@ class CauseHistory(BaseModel):
     baseline: str | None  # of a slowdown, the version against which its latest episode began
     # The other versions against which its workload has passed in that episode. They may have the slowdown themselves.
     other_baselines: list[str]
+    first_failed: NightAndWheel  # the first failure of its latest episode
+    bisection: FirstBadWheel | None  # of that episode
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def lasted_nights(self) -> int:
-        """The nights from the first failure of its latest episode to the last, counting both."""
+        """The nights from the beginning of its latest episode to its last failure, counting both."""
         return (self.last_seen.night - self.began.night).days + 1
 
 

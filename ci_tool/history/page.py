@@ -125,8 +125,8 @@ def _cause_row(cause: CauseHistory, columns: Sequence[NightRange], runs_by_night
 
 
 def _is_blank(cause: CauseHistory, night: datetime.date) -> bool:
-    """Return whether a night is before the cause's first failure, or after its end with nothing to show."""
-    if night < cause.first_seen.night:
+    """Return whether a night is before the cause first began, or after its end with nothing to show."""
+    if night < min(cause.first_seen.night, cause.began.night):
         return True
     is_after_the_end = cause.ended is not None and night > cause.ended.night
     return is_after_the_end and cause.nights.get(night, "passed") == "passed"

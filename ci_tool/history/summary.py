@@ -15,6 +15,7 @@ from ci_tool.history.model import (
     RunInfo,
     WorkloadHistory,
 )
+from ci_tool.history.wheel_order import wheel_age
 from ci_tool.report import speed
 from ci_tool.report.summary import FactLine
 
@@ -60,7 +61,7 @@ def terminal_text(history: History, page: Path) -> str:
     rows = facts(history)
     not_over = [cause for cause in history.causes if cause.status != "over"]
     for cause in not_over[:_MOST_OF_A_KIND]:
-        title = f"{cause.category} ({cause.channel}, {cause.owner})"
+        title = f"{cause.category} ({cause.channel}, {cause.owner}, cause {cause.cause})"
         rows.append(FactLine(cause.status, f"{title}: {_describe_cause(cause)}"))
     for flaky in history.flaky[:_MOST_OF_A_KIND]:
         rows.append(FactLine("flaky", f"{flaky.test} failed {flaky.failed_runs} of {flaky.tested_runs} runs"))
@@ -80,6 +81,22 @@ def terminal_text(history: History, page: Path) -> str:
 def describe_night(when: NightAndWheel) -> str:
     """Return, for example, "2026-12-01 with 0.7.0"."""
     return f"{when.night} with {when.wheel or 'no wheel'}"
+
+
+def describe_beginning(cause: CauseHistory) -> str:
+    """Say when a cause's latest episode began, and how that is known if a bisection has shown it."""
+    search = cause.bisection
+    if search is None:
+        return describe_night(cause.began)
+    notes = [f"by bisection, after {search.last_good}"]
+    if search.untested:
+        notes.append(f"or with {' or '.join(search.untested)}, which could not be judged")
+    if cause.first_failed == cause.began:
+        return f"{describe_night(cause.began)} ({', '.join(notes)})"
+    when = describe_night(cause.began)
+    if wheel_age(search.first_bad).channel == "release":  # whose date is not known
+        when = f"with {search.first_bad}"
+    return f"{when} ({', '.join(notes)}; a run first failed {describe_night(cause.first_failed)})"
 
 
 def describe_range(nights: NightRange) -> str:
@@ -142,7 +159,7 @@ def _describe_latest_ratios(workloads: list[WorkloadHistory]) -> str:
 
 def _describe_cause(cause: CauseHistory) -> str:
     """Say since when a cause that is not over has lasted."""
-    text = f"began {describe_night(cause.began)}, lasted {plural(cause.lasted_nights, 'night')}"
+    text = f"began {describe_beginning(cause)}, lasted {plural(cause.lasted_nights, 'night')}"
     if cause.baseline:
         text = f"{shorten(cause.evidence, _LONGEST_REASON)}; {text}"
     if cause.emulated:

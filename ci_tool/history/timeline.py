@@ -7,8 +7,9 @@ Runs arrive in the order in which they ran, which need not be the order of their
 import datetime
 from collections.abc import Sequence, Set
 
+from ci_tool.history import onset
 from ci_tool.history.digest import FailureDigest, RunDigest
-from ci_tool.history.model import CauseHistory, CauseStatus, NightAndWheel, NightResult
+from ci_tool.history.model import CauseHistory, CauseStatus, FirstBadWheel, NightAndWheel, NightResult
 from ci_tool.history.places import TestsByPlace
 
 
@@ -25,6 +26,8 @@ class CauseTimeline:
         self._last_seen = first_run
         self._began = first_run  # the first failure of the latest episode
         self._ended: RunDigest | None = None  # the run that ended that episode
+        self._bisection: FirstBadWheel | None = None  # of that episode
+        self._earlier_end: RunDigest | None = None  # the run that ended the episode before it
         # Of the runs that had the cause or were shown to be free of it, the one with the newest wheel.
         self._newest = first_run
 
@@ -81,6 +84,7 @@ class CauseTimeline:
             self.not_yet_passed = _union(self.not_yet_passed, failed)
             self._update_newest(run)
         self._failed_in_episode = _union(self._failed_in_episode, failed)
+        self._take_bisection(failures)
         self._last_seen = run
         self._status = "open"
 
@@ -127,7 +131,7 @@ class CauseTimeline:
             emulated=failure.is_emulated,
             status=self._status,
             first_seen=_night_and_wheel(self._first_seen),
-            began=_night_and_wheel(self._began),
+            began=onset.beginning(_night_and_wheel(self._began), self._bisection),
             last_seen=_night_and_wheel(self._last_seen),
             ended=_night_and_wheel(self._ended) if self._ended else None,
             spells=self._episodes,
@@ -137,15 +141,32 @@ class CauseTimeline:
             shows_when_timed=failure.shows_when_timed,
             baseline=self._baseline,
             other_baselines=sorted(self._other_baselines),
+            first_failed=_night_and_wheel(self._began),
+            bisection=self._bisection,
         )
 
     def _begin_episode(self, run: RunDigest, failure: FailureDigest) -> None:
         self._episodes += 1
         self._began = run
+        self._bisection = None
+        self._earlier_end = self._ended
         self._ended = None
         self._failed_in_episode = {}
         self._baseline = failure.baseline
         self._other_baselines = set()
+
+    def _take_bisection(self, failures: Sequence[FailureDigest]) -> None:
+        """Date the episode by these failures' bisection, and hold the cause against the wheels that it implicates."""
+        if self._bisection and not self._bisection.untested:
+            return
+        found = onset.first_bad_wheel(failures, first_failed=self._began, earlier_end=self._earlier_end)
+        if found is None:
+            return
+        self._bisection = found
+        # Their own passes came before the bisection, which has tried the project's tests as they are now.
+        for wheel in onset.implicated_wheels(found, self._began, self._pinnable):
+            self._not_yet_passed_with[wheel] = _union(self._not_yet_passed_with.get(wheel, {}), self._failed_in_episode)
+            self._baseline_by_slower_wheel.setdefault(wheel, self._baseline)
 
     def _strike_off_passes(self, run: RunDigest) -> None:
         self._other_baselines |= run.results.other_baselines(self.not_yet_passed, self._baseline)
