@@ -56,6 +56,15 @@ def captured_output(monitor: ProcessMonitor, test: RunningTest) -> str:
     return "".join(tail(monitor.events.path / file) for file in files)
 
 
+def in_order_of_writing(logged: str, captured: str) -> str:
+    """Put a test's captured output into the end of the log, just before the dump of its crash.
+
+    That end may begin with some of pytest's marks of progress. Triage would take an error before them for survived.
+    """
+    before, dump_start, rest = logged.partition("Fatal Python error")
+    return f"{before}\n{captured}\n{dump_start}{rest}"
+
+
 def crash_stack(output: str) -> str | None:
     """Return the last Python stack in a crashed process's output, followed by the last native one."""
     stacks = []

@@ -104,7 +104,7 @@ class FaultFinder:
         """Describe a test that was running when its process ended. `status` is None after a time limit."""
         running = self._monitor.tests.running[test]
         captured = crash_output.captured_output(self._monitor, running)
-        output = f"{captured}\n{crash_output.tail(self._run.log, running.log_offset)}"
+        output = crash_output.in_order_of_writing(crash_output.tail(self._run.log, running.log_offset), captured)
         crash_stack = crash_output.crash_stack(output) or ""
         # A crash can look like a hang, if a script goes on waiting for the process that crashed.
         if status is None and not crash_stack:
