@@ -51,7 +51,7 @@ def body(state: IssueState, failures: Iterable[Failure], *, report: Report, run_
     for failure in failures:
         # Only the first night bisects. The bug report is a file of the run's, which the issue's readers do not have.
         shown = failure.model_copy(update={"bisection": failure.bisection or state.bisection, "bug_report": None})
-        blocks += markdown.cause_blocks(shown, depth=3)
+        blocks += markdown.cause_blocks(shown, report, depth=3)
         blocks.append(markdown.slowdown_table(failure, report))
     blocks.append(_FOOTER_OF_A_SLOWDOWN if state.baseline else _FOOTER)
     return fit(blocks, state.hidden_comment())

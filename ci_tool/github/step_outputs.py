@@ -51,8 +51,10 @@ def _annotate_failure(annotations: github_actions.Annotations, failure: Failure)
     """Add a failure's annotation, at the project's line if the failure names one."""
     kind: github_actions.Kind = "error" if failure.blocking else "warning"
     title = summary.cause_title(failure)
-    message = _join_lines(failure.evidence, failure.comparison_note, failure.advice, failure.repro)
-    place = _PROJECT_LINE.fullmatch(failure.frame or "")
+    advice = [f"{heading}: {text}" for heading, text in summary.side_by_side(failure)] or [failure.advice]
+    message = _join_lines(failure.evidence, failure.comparison_note, *advice, failure.repro)
+    places = (_PROJECT_LINE.fullmatch(part.frame or "") for part in failure.each_part)
+    place = next(filter(None, places), None)
     if place:
         annotations.add(kind, message, title=title, file=place["file"], line=int(place["line"]))
     else:

@@ -42,6 +42,9 @@ def combined(failures: Sequence[Failure]) -> Failure:
 
 def for_upstream(failure: Failure) -> Failure:
     """Return the failure as its built-in cases show it, if it has any. Upstream cannot run the project's tests."""
+    if failure.parts:
+        of_the_entry = {"comparison": failure.comparison, "bisection": failure.bisection, "script": failure.script}
+        failure = failure.parts[0].model_copy(update=of_the_entry)
     if failure.built_in_example is None:
         return failure
     cases = [test for test in failure.tests if is_built_in_case(test)]

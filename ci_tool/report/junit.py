@@ -55,7 +55,8 @@ class _CausesByTest:
         for test in report.tests:
             results_by_id[test.id].append(test)
         # The blocking causes come last, so that one of them wins a test that has several.
-        for failure in sorted(report.failures, key=lambda failure: failure.blocking):
+        parts = [part for failure in report.failures for part in failure.each_part]
+        for failure in sorted(parts, key=lambda part: part.blocking):
             failed = failure.failed_among(test for test_id in failure.tests for test in results_by_id[test_id])
             for test in failed:
                 self._by_job_and_id[test.stage, test.id] = failure

@@ -11,6 +11,7 @@ from ci_tool.base.text import shorten
 from ci_tool.report import speed, summary
 from ci_tool.report.level_summary import caveat, describe_job_launches
 from ci_tool.report.model import Failure, Report
+from ci_tool.report.suggested_waiver import waiver_line
 
 _MOST_TESTS = 20
 _MOST_FACTS = 30
@@ -41,7 +42,7 @@ def blocks(report: Report, *, depth: int, brief: bool = False) -> list[str]:
     """
     parts = [_verdict_block(report, depth), fact_list(summary.facts(report))]
     for failure in report.failures:
-        parts += cause_blocks(failure, depth=depth + 1)
+        parts += cause_blocks(failure, report, depth=depth + 1)
     if brief:
         return parts
     if report.stages:
@@ -71,24 +72,33 @@ def _job_table(report: Report) -> str:
     return "\n".join(lines)
 
 
-def cause_blocks(failure: Failure, *, depth: int) -> list[str]:
+def cause_blocks(failure: Failure, report: Report, *, depth: int) -> list[str]:
     """Return the blocks for one cause: its description under a heading of this depth, its stack and its tests."""
     # Each note opens with a label of ours, so that its text cannot start a heading, a list or a bot command.
+    actions = _action_table(failure)
     notes = [
+        ("tests", summary.first_few(failure.tests)),
         ("in", ", ".join(failure.shards)),
         ("compared", failure.comparison_note),
-        ("advice", failure.advice),
+        ("advice", None if actions else failure.advice),
         *summary.bisection(failure.bisection),
         ("report for FlashInfer", failure.bug_report),
+        ("waiver", summary.lack_of_a_waiver(failure)),
     ]
     paragraphs = [
         _heading(summary.cause_title(failure), depth),
         evidence_block(failure),
+        actions,
         fact_list([(label, text) for label, text in notes if text]),
         "To reproduce:",
         code_block(failure.repro, "sh"),
     ]
-    parts = ["\n\n".join(paragraphs)]
+    waiver = waiver_line(failure, report)
+    if waiver:
+        paragraphs += ["To let it through for now, add this line to `waivers.yaml`:", code_block(waiver, "yaml")]
+    parts = ["\n\n".join(filter(None, paragraphs))]
+    if failure.parts:
+        parts.append(details("How it showed", [summary.describe_part(part) for part in failure.parts]))
     if failure.stack:
         parts.append(details("Stack", failure.stack.splitlines()))
     if failure.tests:
@@ -97,6 +107,16 @@ def cause_blocks(failure: Failure, *, depth: int) -> list[str]:
             tests.append(f"and {len(failure.tests) - _MOST_TESTS} more in report.json")
         parts.append(details("Tests", tests))
     return parts
+
+
+def _action_table(failure: Failure) -> str:
+    """Return a table with a column for each party. It is empty unless both can act."""
+    columns = summary.side_by_side(failure)
+    if not columns:
+        return ""
+    titles = " | ".join(title for title, _ in columns)
+    texts = " | ".join(as_text(shorten(text, _LONGEST_FACT)) for _, text in columns)
+    return f"| {titles} |\n|---|---|\n| {texts} |"
 
 
 def slowdown_table(failure: Failure, report: Report) -> str:

@@ -344,6 +344,14 @@ class Failure(BaseModel, frozen=True):
         return self.parts or [self]
 
     @property
+    def owners(self) -> list[str]:
+        """All who have to act, or can: the owners of its parts, and both parties if each has an action."""
+        owners = [self.owner, *(part.owner for part in self.parts)]
+        if len(self.actions) > 1:
+            owners += ["upstream", "caller"]
+        return list(dict.fromkeys(owners))
+
+    @property
     def is_emulated(self) -> bool:
         """Whether it was seen on the emulator."""
         return level_named(self.level).emulates

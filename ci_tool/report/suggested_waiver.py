@@ -10,7 +10,6 @@ from packaging.version import InvalidVersion, Version
 from ci_tool.base.spec import nightly_date
 from ci_tool.report.model import Failure, Report
 
-FILE = ".ci-tool/waivers.yaml"
 _LIFETIME = datetime.timedelta(days=14)
 _LONGEST_SUBJECT = 40
 

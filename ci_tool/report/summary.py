@@ -1,13 +1,15 @@
 """Words the statements that every form of a report makes, as plain text."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ci_tool.base.involvement import involves_flashinfer
-from ci_tool.base.text import plural
+from ci_tool.base.text import in_a_list, plural
 from ci_tool.report import speed
 from ci_tool.report.level_summary import caveat, describe_launches, describe_levels, has_several_levels, verdict_scope
 from ci_tool.report.model import (
+    Action,
     Bisection,
     Changes,
     EnvironmentInfo,
@@ -21,6 +23,8 @@ from ci_tool.report.model import (
 
 _SHARD_ENDINGS = {"pass": "passed", "fail": "failed", "error": "could not test", None: "no report"}
 _SHORT_HASH = 12  # characters
+_FIRST_FEW = 3  # tests or lines
+_ACTION_TITLES = {"upstream": "What upstream should do", "project": "What the project can do"}
 
 
 class FactLine(NamedTuple):
@@ -127,18 +131,60 @@ def bisection(search: Bisection | None) -> list[FactLine]:
 
 
 def cause_title(failure: Failure) -> str:
-    """Return a failure's heading, such as "api-break (owner: upstream, 3 tests, regression)"."""
-    notes = [f"owner: {failure.owner}"]
+    """Return a failure's heading, such as "api-break (owner: upstream, 3 tests, regression), cause ID"."""
+    notes = [f"owner: {in_a_list(failure.owners)}"]
     if failure.tests:
         notes.append(plural(len(failure.tests), "test"))
     if failure.comparison:
         notes.append(failure.comparison)
     if failure.is_emulated:
         notes.append("on the emulator")
-    title = f"{failure.category} ({', '.join(notes)})"
+    title = f"{failure.category} ({', '.join(notes)}), cause {failure.cause}"
     if failure.is_guess:
         return f"perhaps {title}"
     return title
+
+
+def first_few(names: Sequence[str]) -> str:
+    """Name the first tests or lines, and count the others."""
+    text = ", ".join(names[:_FIRST_FEW])
+    if len(names) > _FIRST_FEW:
+        text += f" and {len(names) - _FIRST_FEW} more"
+    return text
+
+
+def advice(failure: Failure) -> list[FactLine]:
+    """Return one line of advice, or one for each party if both can act."""
+    if len(failure.actions) < 2:
+        return [FactLine("advice", failure.advice)]
+    return [FactLine(action.party, _describe_action(action)) for action in failure.actions]
+
+
+def side_by_side(failure: Failure) -> list[FactLine]:
+    """Return the title and the text of a column for each party, or nothing unless both can act."""
+    if len(failure.actions) < 2:
+        return []
+    return [FactLine(_ACTION_TITLES[action.party], _describe_action(action)) for action in failure.actions]
+
+
+def describe_part(part: Failure) -> str:
+    """Say where one part of an entry showed, and how."""
+    where = first_few(part.tests) or part.frame or ", ".join(part.job_names)
+    return f"{where}: {part.evidence}"
+
+
+def lack_of_a_waiver(failure: Failure) -> str | None:
+    """Say why no waiver is offered, where a reader would look for one."""
+    if failure.why_no_waiver:
+        return f"none would give a true pass, since {failure.why_no_waiver}"
+    return None
+
+
+def waived_thing(use: WaiverUse) -> str:
+    """Name what a waiver is for: its causes, or else its category."""
+    if use.cause:
+        return f"cause {in_a_list(use.cause)}"
+    return use.category
 
 
 def timing(report: Report) -> str:
@@ -172,6 +218,12 @@ def describe_environment(environment: EnvironmentInfo) -> str:
     if not environment.gpus:
         parts.append("no GPU")
     return ", ".join(parts)
+
+
+def _describe_action(action: Action) -> str:
+    if all(line in action.advice for line in action.lines):
+        return action.advice
+    return f"{action.advice} See {first_few(action.lines)}."
 
 
 def _describe_outcomes(report: Report) -> str:
@@ -224,11 +276,13 @@ def _describe_waiver(use: WaiverUse) -> str | None:
     """Return a line about a waiver, or None if its status is not worth one."""
     tests = plural(len(use.tests), "test")
     if use.status == "used":
-        return f"{use.where} waives {use.category} in {tests} until {use.expires}: {use.reason}"
+        return f"{use.where} waives {waived_thing(use)} in {tests} until {use.expires}: {use.reason}"
     if use.status == "expired" and use.tests:
         return f"{use.where} expired on {use.expires}, and no longer covers {tests}"
     if use.status == "expired":
         return f"{use.where} expired on {use.expires}"
     if use.status == "unneeded":
         return f"{use.where} is no longer needed: {use.test} passed"
+    if use.status == "unproven" and use.cause:
+        return f"{use.where} covered nothing here. Remove it if the tests that had {waived_thing(use)} have run"
     return None

@@ -1,5 +1,6 @@
 """Prints a report, or the result of a bisection, as one screen of text."""
 
+import itertools
 import textwrap
 from pathlib import Path
 
@@ -9,11 +10,14 @@ from ci_tool.base.text import plural
 from ci_tool.report import summary
 from ci_tool.report.level_summary import bisection_caveat, caveat, where_seen
 from ci_tool.report.model import Bisection, BisectStep, Failure, Report, level_named
+from ci_tool.report.suggested_waiver import waiver_line
 
 _MOST_CAUSES = 5
 _VERDICT_STYLES = {"pass": "bold green", "fail": "bold red", "error": "bold yellow"}
 _TEXT_COLUMN = 12  # where the text of a labelled row begins
 _NARROWEST_TEXT = 40
+_NARROWEST_FOR_COLUMNS = 80
+_BETWEEN_COLUMNS = " | "
 
 
 class _Screen(Console):
@@ -38,6 +42,19 @@ class _Screen(Console):
         for label, text in facts:
             self.row(label, text)
 
+    @property
+    def has_room_for_columns(self) -> bool:
+        """Whether a person reads it in a wide enough window. A CI log is searched by line."""
+        return self.is_terminal and self.width >= _NARROWEST_FOR_COLUMNS
+
+    def columns(self, label: str, left: summary.FactLine, right: summary.FactLine) -> None:
+        """Print a label, and beside it two texts under their titles."""
+        width = (self.width - _TEXT_COLUMN - len(_BETWEEN_COLUMNS)) // 2
+        wrapped = [[title, *textwrap.wrap(text, width, break_on_hyphens=False)] for title, text in (left, right)]
+        for left_line, right_line in itertools.zip_longest(*wrapped, fillvalue=""):
+            self.row(label, f"{left_line:<{width}}{_BETWEEN_COLUMNS}{right_line}".rstrip(), wrap=False)
+            label = ""
+
 
 def show(report: Report, folder: Path | None) -> None:
     """Print the verdict, the facts and the first causes. `folder` is where the report's files are, if anywhere."""
@@ -53,10 +70,11 @@ def show(report: Report, folder: Path | None) -> None:
         _show_cause(screen, failure, report)
         if folder and failure.bug_report:
             screen.row("upstream", f"a report to paste is in {folder}/{failure.bug_report}")
+        _show_waiver(screen, failure, report)
 
     screen.print()
     if len(report.failures) > _MOST_CAUSES:
-        screen.row("more", ", ".join(map(summary.cause_title, report.failures[_MOST_CAUSES:])))
+        screen.row("more", "; ".join(map(summary.cause_title, report.failures[_MOST_CAUSES:])))
     if report.steps:
         screen.row("time", summary.timing(report))
     if folder:
@@ -71,14 +89,34 @@ def _show_cause(screen: _Screen, failure: Failure, report: Report) -> None:
         screen.row("evidence", failure.evidence)
         if failure.frame:
             screen.row("at", failure.frame)
+        if failure.tests:
+            screen.row("tests", summary.first_few(failure.tests))
         level = where_seen(failure, report)
         if level:
             screen.row("seen", level)
         if failure.comparison_note:
             screen.row("compared", failure.comparison_note)
-        screen.row("advice", failure.advice)
+        _show_advice(screen, failure)
     screen.rows(summary.bisection(failure.bisection))
     screen.row("repro", failure.repro, wrap=False)  # on one line, so that it can be copied
+
+
+def _show_advice(screen: _Screen, failure: Failure) -> None:
+    columns = summary.side_by_side(failure)
+    if columns and screen.has_room_for_columns:
+        screen.columns("advice", *columns)
+    else:
+        screen.rows(summary.advice(failure))
+
+
+def _show_waiver(screen: _Screen, failure: Failure, report: Report) -> None:
+    line = waiver_line(failure, report)
+    reason = summary.lack_of_a_waiver(failure)
+    if line:
+        screen.row("waiver", "add this line to waivers.yaml:")
+        screen.print(line)  # with no label before it and no break in it, so that it can be copied whole
+    elif reason:
+        screen.row("waiver", reason)
 
 
 def show_bisection(bisection: Bisection, folder: Path) -> None:

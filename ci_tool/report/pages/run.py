@@ -11,6 +11,7 @@ from ci_tool.report.model import Report, TestResult
 from ci_tool.report.pages.kernels import KernelName, dtype_of, kernel_grids, kernel_of
 from ci_tool.report.pages.rendering import render_template
 from ci_tool.report.pages.speed import RESULT_STATES, stage_plots
+from ci_tool.report.suggested_waiver import waiver_line
 
 _TEMPLATE = Path(__file__).with_name("templates") / "run.html"
 _MOST_BARS = 200
@@ -55,6 +56,7 @@ def render(report: Report) -> str:
         speed=speed,
         summary=summary,
         where_seen=where_seen,
+        waiver_line=waiver_line,
         describe_job_launches=describe_job_launches,
         describe_share=_describe_share,
     )

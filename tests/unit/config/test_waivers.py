@@ -72,6 +72,11 @@ def test_a_waiver_applies_to_its_cards_and_versions(fields, version, card, appli
     [
         ("category", "catgory", 2, "Did you mean category?"),
         ("api-break", "api-brake", 2, "Did you mean api-break?"),
+        ("api-break", "'*'", 2, "unknown category"),
+        ("  category: api-break\n", "", 1, "category is missing"),
+        ("category: api-break", "cause:", 2, "empty"),
+        ("category: api-break", "cause: []", 2, "empty"),
+        ("category: api-break", "cause: 0123456789a", 2, "12 characters"),
         ("0.10", "'>2,<1'", 3, "holds any version"),
         ("0.10", ">=0.7", 3, "quotes"),
         ("Removed upstream", "''", 4, "empty"),
