@@ -34,6 +34,7 @@ def start(workflow: str, config: Path | None, out: Path, **wheel_flags: Any) -> 
 @nightly.command()
 @merge_options
 @job_results_option
+@config_option
 @click.option("--plan-id", metavar="ID", required=True, help="The output of `nightly start` that names its plan.")
 @click.option(
     "--kernels",
@@ -48,6 +49,7 @@ def finish(
     plan: Path | None,
     plan_id: str,
     job_results: str,
+    config: Path | None,
     kernels: Path | None,
     out: Path | None,
 ) -> int:
@@ -57,7 +59,7 @@ def finish(
 
     last_step = Nightly.from_environment()
     report = merge_and_show(reports, plan or DEFAULT_PLAN, plan_id, out, job_results=job_results)
-    for message in last_step.finish(report):
+    for message in last_step.finish(report, config):
         click.echo(message)
     if kernels:
         prune_folder(kernels, report.candidate.sha256 if report.candidate else None)

@@ -1,10 +1,11 @@
 """Reads config.yaml, which holds what all of a project's workflows share."""
 
 import dataclasses
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from ci_tool.base import redact
 from ci_tool.base.wheel_options import WheelOptions
@@ -38,6 +39,43 @@ def _as_runner(value: object) -> object:
 _Runners = dict[Text, Annotated[Runner, BeforeValidator(_as_runner)]]
 
 
+def _without_at_signs(logins: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(login.removeprefix("@") for login in logins)
+
+
+class IssueRoute(BaseModel):
+    """Whom a tracking issue is assigned to, and how it is labelled."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    assignees: Annotated[Strings, AfterValidator(_without_at_signs)] = ()  # logins
+    labels: Strings = ()
+
+
+_MayBeBlank = BeforeValidator(lambda value: value or {})
+
+
+class IssueRoutes(BaseModel):
+    """The route for each owner that triage knows."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    upstream: Annotated[IssueRoute, _MayBeBlank] = IssueRoute()
+    caller: Annotated[IssueRoute, _MayBeBlank] = IssueRoute()
+    environment: Annotated[IssueRoute, _MayBeBlank] = IssueRoute()
+    infrastructure: Annotated[IssueRoute, _MayBeBlank] = IssueRoute()
+    unknown: Annotated[IssueRoute, _MayBeBlank] = IssueRoute()
+
+    def for_owners(self, owners: Iterable[str]) -> IssueRoute:
+        """Return the names of all these owners together."""
+        by_owner = dict(self)
+        routes = [by_owner.get(owner, self.unknown) for owner in owners]
+        return IssueRoute(
+            assignees=tuple(dict.fromkeys(login for route in routes for login in route.assignees)),
+            labels=tuple(dict.fromkeys(label for route in routes for label in route.labels)),
+        )
+
+
 class Settings(BaseModel):
     """The content of config.yaml. docs/workflows.md describes the keys for users."""
 
@@ -45,11 +83,12 @@ class Settings(BaseModel):
 
     version: Literal[1] = 1
     # By the key that `runner_key` gives. Upper and lower case count the same.
-    runners: Annotated[_Runners, BeforeValidator(lambda value: value or {})] = {}
+    runners: Annotated[_Runners, _MayBeBlank] = {}
     index_url: Text | None = None  # the default of --index-url
     pin_file: Text | None = None  # the default of --project
     suite_folders: Strings = ()  # folders of tests, each of which some stage must run
     max_nightly_age_days: Annotated[int, Field(ge=0)] = 21  # the default of --stale-days
+    issues: Annotated[IssueRoutes, _MayBeBlank] = IssueRoutes()
 
     def runner_for(self, stage: WorkflowStage) -> Runner:
         """Return the runner for this stage. It has no labels if the project has no such GPU."""

@@ -114,6 +114,9 @@ class IssueState(BaseModel):
     # Of a slowdown: the version that it was first seen against, and the others against which a workload has passed.
     baseline: str | None = None
     other_baselines: list[str] = []
+    # The names that config.yaml has had the issue given, in lower case. People may have removed them since.
+    given_assignees: list[str] = []
+    given_labels: list[str] = []
 
     @classmethod
     def from_body(cls, body: str) -> Self | None:

@@ -36,6 +36,12 @@ class ApiObject(BaseModel):
     model_config = ConfigDict(frozen=True, populate_by_name=True)
 
 
+class Account(ApiObject):
+    """A user."""
+
+    login: str
+
+
 class UserPermission(ApiObject):
     """What one user may do in the repository."""
 
@@ -108,6 +114,7 @@ class Issue(_Post):
     title: str
     state: str  # open or closed
     state_reason: str | None = None  # such as completed, not_planned or duplicate
+    assignees: tuple[Account, ...] | None = None
 
     @property
     def is_open(self) -> bool:

@@ -12,7 +12,7 @@ from typing import Self
 
 from ci_tool.base.errors import CiToolError, ExitCode
 from ci_tool.base.wheel_options import WheelOptions
-from ci_tool.config.settings import load_settings
+from ci_tool.config.settings import IssueRoutes, load_settings
 from ci_tool.config.workflows import NIGHTLY
 from ci_tool.envs.selection import USUAL_NIGHTLY_AGE
 from ci_tool.github.earlier_kernels import delete_replaced_kernels, last_run_with_kernels
@@ -85,7 +85,7 @@ class Nightly:
                 return status if status.has_verdict else None
         return None
 
-    def finish(self, report: Report) -> list[str]:
+    def finish(self, report: Report, config: Path | None = None) -> list[str]:
         """Update the tracking issues and the commit's status, and say what was done. A newer result is not replaced."""
         workflow = report.workflow or NIGHTLY
         newer_statuses = self._newer_statuses(workflow, report)
@@ -93,7 +93,7 @@ class Nightly:
         if any(status.state == "success" for status in newer_statuses):
             messages.append("The issues are left as they are, since a newer run has passed at this commit.")
         elif self.run.is_on_default_branch:
-            messages += track(report, self.repository, self.run.url)
+            messages += track(report, self.repository, self.run.url, _issue_routes(config))
 
         wheel = report.candidate
         # The status lets later nights skip this wheel, so only a whole run on a nightly may set it.
@@ -131,6 +131,16 @@ class Nightly:
     def _statuses(self, workflow: str) -> list[CommitStatus]:
         """Return the statuses that a workflow's runs have left on this commit, newest first."""
         return [status for status in self.repository.statuses(self.run.sha) if status.context == _context(workflow)]
+
+
+def _issue_routes(config: Path | None) -> IssueRoutes:
+    """Read the routes from the checkout. A mistake in its config.yaml must not cost the night its issues."""
+    try:
+        return load_settings(config).issues
+    except CiToolError as error:
+        message = f"The issues get no assignees or labels from config.yaml: {error.message}"
+        github_actions.Annotations().add("warning", message, title="ci-tool")
+        return IssueRoutes()
 
 
 def _repeat_verdict(earlier: CommitStatus, wheel: WheelInfo) -> NightlyStart:

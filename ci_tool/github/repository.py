@@ -168,6 +168,15 @@ class Repository:
         """Replace the text of an issue, and leave its title as it is."""
         return self._update_issue(number, body=_masked(body))
 
+    def add_assignee(self, number: int, login: str) -> bool:
+        """Add to an issue's assignees, and return whether GitHub did. It ignores one whom it cannot assign."""
+        data = self._client.post(f"{self._root}/issues/{number}/assignees", {"assignees": [login]}, find_created=None)
+        return any(account.login.lower() == login.lower() for account in _parse(Issue, data).assignees or ())
+
+    def add_label(self, number: int, label: str) -> None:
+        """Add to an issue's labels."""
+        self._client.post(f"{self._root}/issues/{number}/labels", {"labels": [label]}, find_created=None)
+
     def close_issue(self, number: int) -> Issue:
         """Close an issue as completed."""
         return self._update_issue(number, state="closed", state_reason="completed")

@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from ci_tool.base.text import plural
+from ci_tool.config.settings import IssueRoutes
 from ci_tool.github import issue_text, old_issues
 from ci_tool.github.issue_state import IssueState, RunStamp
 from ci_tool.github.model import Issue
 from ci_tool.github.repository import Repository
+from ci_tool.github.routing import Router
 from ci_tool.history.migration import CauseTrace, link_causes, trace_of
 from ci_tool.history.places import TestsByPlace
 from ci_tool.history.results import ResultsByPlace, results_in
@@ -35,7 +37,7 @@ class _TrackingIssue:
     occurrences: list[_Occurrence] = field(default_factory=list)  # of its cause, in this run
 
 
-def track(report: Report, repository: Repository, run_url: str) -> list[str]:
+def track(report: Report, repository: Repository, run_url: str, routes: IssueRoutes | None = None) -> list[str]:
     """Bring the issues up to date with a run, and return a line for each thing that was done."""
     if report.candidate is None:
         return []
@@ -46,7 +48,8 @@ def track(report: Report, repository: Repository, run_url: str) -> list[str]:
     issues = _read_issues(repository, "all")
     new_causes = _assign_to_issues(occurrences, issues)
 
-    writer = _IssueWriter(repository, report=report, results=results, run_url=run_url)
+    router = Router(repository, routes or IssueRoutes())
+    writer = _IssueWriter(repository, router, report=report, results=results, run_url=run_url)
     messages = writer.open_issues(new_causes, issues)
     for tracked in issues:
         message = writer.update_issue(tracked)
@@ -129,9 +132,12 @@ def _issues_to_update(issues: Sequence[_TrackingIssue]) -> list[_TrackingIssue]:
 class _IssueWriter:
     """Writes the results of one run into issues. Its methods return lines that say what they did."""
 
-    def __init__(self, repository: Repository, *, report: Report, results: ResultsByPlace, run_url: str) -> None:
+    def __init__(
+        self, repository: Repository, router: Router, *, report: Report, results: ResultsByPlace, run_url: str
+    ) -> None:
         assert report.candidate
         self._repository = repository
+        self._router = router
         self._report = report
         self._results = results
         self._run_url = run_url
@@ -187,6 +193,8 @@ class _IssueWriter:
         self._record(state, occurrences)
         body = self._body(state, occurrences)
         issue = self._repository.create_issue(issue_text.title(first_failure), body, [_LABEL])
+        if self._router.route(issue, state, [failure for failure, _ in occurrences]):
+            self._repository.edit_issue(issue.number, self._body(state, occurrences))
         return f"Opened {issue.url}"
 
     def _record_recurrence(self, tracked: _TrackingIssue) -> str:
@@ -202,6 +210,8 @@ class _IssueWriter:
         state.record_baselines(self._results, self._run)
         state.sightings = state.still_failing(self._results, self._run)
         self._record(state, tracked.occurrences)
+        if issue.is_open or issue.was_fixed:
+            self._router.route(issue, state, [failure for failure, _ in tracked.occurrences])
         self._repository.edit_issue(issue.number, self._body(state, tracked.occurrences))
         if not issue.was_fixed:
             return f"Updated {issue.url}"

@@ -138,6 +138,7 @@ class GitHub:
             "state": state,
             "state_reason": "completed" if state == "closed" else None,
             "labels": [{"name": name} for name in labels],
+            "assignees": [],
             "user": self.account(author),
             "html_url": f"{SITE}/{self.repository}/issues/{number}",
             "created_at": _now(),

@@ -13,6 +13,7 @@ BOT = "github-actions[bot]"
 ENDPOINTS = {}  # operationId -> Endpoint
 
 _LONGEST = {"body": 65536, "title": 256, "description": 140}  # GitHub's limits, in characters
+_LONGEST_LABEL = 50
 _LARGEST_INLINE_FILE = 2**20
 
 
@@ -199,6 +200,26 @@ def _update_issue(github, request):
     issue = _get_or_404(github.threads, request.parameters["issue_number"])
     issue.update(request.body)
     return 200, issue
+
+
+@_endpoint("issues/add-assignees", "issues")
+def _add_assignees(github, request):
+    issue = _get_or_404(github.threads, request.parameters["issue_number"])
+    wanted = {login.lower() for login in request.body["assignees"]}
+    added = [github.account(login) for login in github.roles if login.lower() in wanted]  # a stranger is ignored
+    issue["assignees"] += [account for account in added if account not in issue["assignees"]]
+    return 201, issue
+
+
+@_endpoint("issues/add-labels", "issues")
+def _add_labels(github, request):
+    issue = _get_or_404(github.threads, request.parameters["issue_number"])
+    names = request.body["labels"]
+    if any(len(name) > _LONGEST_LABEL for name in names):
+        raise Refusal(422, "Validation Failed", errors=[{"code": "invalid", "field": "name"}], documentation_url="")
+    issue["labels"] += [{"name": name} for name in names if {"name": name} not in issue["labels"]]
+    example = github.description.example("issues/add-labels")[0]
+    return 200, [example | label for label in issue["labels"]]
 
 
 @_endpoint("actions/get-workflow-run", "actions")

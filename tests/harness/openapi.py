@@ -106,7 +106,8 @@ def _check_body(name, described, body):
     if not described:
         raise Violation(f"{name} takes no body")
     # GitHub ignores a field that it does not know, which would hide a misspelling.
-    check(f"the body of {name}", described["schema"] | {"additionalProperties": False}, body)
+    [schema] = described["schema"].get("oneOf", [described["schema"]])  # that of adding labels is a choice of one
+    check(f"the body of {name}", schema | {"additionalProperties": False}, body)
 
 
 def _checked_parameters(name, described, texts):

@@ -17,7 +17,7 @@ def test_a_nightly_continues_where_the_release_stopped(github, tool):
         wheel.save(tool.folder / "wheels")
     tool.write("test_k.py", upgrade.TESTS)
     tool.write(".ci-tool/workflows/nightly.yaml", json.dumps(upgrade.WORKFLOW))
-    tool.write(".ci-tool/config.yaml", "max_nightly_age_days: 36500")
+    tool.write(".ci-tool/config.yaml", "max_nightly_age_days: 36500\nissues: {caller: {labels: ours}}")
     tool.env |= github.schedule_event()
     tool.env["CI_TOOL_COMMIT"] = tool.env["GITHUB_SHA"]
 
@@ -31,6 +31,7 @@ def test_a_nightly_continues_where_the_release_stopped(github, tool):
     # The old issues go on, and only the two new failures get issues of their own.
     tool("nightly", "finish", "--plan", "plan.json", "--plan-id", plan_id, "shards", "--out", "merged").expect(1)
     assert [issue["state"] for issue in github.issues] == ["closed", "open", "open", "open", "open", "open"]
+    assert any({"name": "ours"} in issue["labels"] for issue in github.issues[4:])
     for phrase in ("test_rope", "test_decode", "20261203 is the first bad wheel"):
         assert phrase in github.issues[1]["body"]
     tests_of_new_issues = sorted(IssueState.from_body(issue["body"]).sightings[0].tests for issue in github.issues[4:])

@@ -55,6 +55,7 @@ def test_each_waiver_covers_its_own_cause_and_together_they_pass(run, tool, past
     assert [use["status"] for use in green.report["waivers"]] == ["used"] * 4 + ["unproven"]
 
 
+@pytest.mark.slow
 def test_the_waiver_of_a_crash_that_is_named_after_its_output_is_for_that_pair(run, tool, paste):
     code = "def test_ok(): pass\ndef test_it():\n os.write(2, os.environ['SAYS'].encode() + b'\\n')\n os.abort()"
     args = (tool.suite_folder("own", code), "--reruns", "0", "--retries", "0")
@@ -67,6 +68,7 @@ def test_the_waiver_of_a_crash_that_is_named_after_its_output_is_for_that_pair(r
     run(*args).expect(1)
 
 
+@pytest.mark.slow
 def test_a_workflow_passes_with_the_waivers_of_its_source_its_tests_and_its_command(tool, paste, tmp_path):
     tool.write("app/a.py", "import flashinfer\nflashinfer.gone()")
     tool.suite_folder("own", "def test_gone(): flashinfer.gone()")
