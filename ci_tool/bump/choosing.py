@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from packaging.version import Version
 
 from ci_tool.base.errors import UsageError
-from ci_tool.bump.lock_files import is_lock_file
 from ci_tool.bump.project import Project
 from ci_tool.wheels.pins.places import Place, for_this_machine
 
@@ -23,13 +22,12 @@ class Choice:
 
 def choose(project: Project, new: Version) -> Choice:
     """Sort the project's places. Raises UsageError if they have several versions besides the new one."""
-    places = project.places
-    lock_files = {name for name in {place.file for place in places} if is_lock_file(name, project.files[name])}
+    lock_files = project.whole.lock_files | project.chosen.lock_files
     deciding = for_this_machine(project.chosen.places)
     old = _old_version(deciding, lock_files, new)
 
     choice = Choice(old)
-    for place in places:
+    for place in project.places:
         if place.version == new:
             continue
         may_move = place in project.chosen.places or not project.only_chosen_move

@@ -8,7 +8,14 @@ from packaging.version import Version
 from ci_tool.bump.choosing import Choice, choose
 from ci_tool.bump.lock_files import to_refresh
 from ci_tool.bump.model import Line, LockFile
-from ci_tool.bump.other_lines import lines_with_old_version, other_uses, read_searchable, shown_line
+from ci_tool.bump.other_lines import (
+    checksums,
+    lines_with_old_version,
+    names_of_flashinfer,
+    other_uses,
+    read_searchable,
+    shown_line,
+)
 from ci_tool.bump.project import Project
 from ci_tool.bump.rewriting import Rewrite, rewrite
 from ci_tool.bump.writing import check_writable
@@ -27,6 +34,7 @@ class Edits:
     left: list[Line]
     other_lines: list[Line]
     shared_variables: list[Line]
+    checksums: list[Line]  # in the rewritten files
 
 
 def plan_edits(project: Project, new: Version) -> Edits:
@@ -52,6 +60,7 @@ def plan_edits(project: Project, new: Version) -> Edits:
         left=left,
         other_lines=other_lines,
         shared_variables=[line for each in rewrites for line in other_uses(each.name, each.text, each.variables)],
+        checksums=[line for each in rewrites for line in checksums(each.name, each.text)],
     )
 
 
@@ -77,7 +86,9 @@ def _left(project: Project, choice: Choice) -> Iterator[Line]:
 def _other_lines(project: Project, rewrites: Sequence[Rewrite], old: Version) -> Iterator[Line]:
     """Search the project as it will be once the pins have moved."""
     new_texts = {project.path_of(each.name): each.text for each in rewrites}
+    names = names_of_flashinfer(variable for each in rewrites for variable in each.variables)
     for name in own_files(project.root):
         path = project.root / name
         if not path.is_symlink():  # its target is searched under its own name, or is not the project's
-            yield from lines_with_old_version(name, new_texts.get(path) or read_searchable(project.root, name), old)
+            text = new_texts.get(path) or read_searchable(project.root, name, old)
+            yield from lines_with_old_version(name, text, old, names)

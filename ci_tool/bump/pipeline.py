@@ -7,7 +7,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from ci_tool.base.cache import Cache
-from ci_tool.base.errors import CiToolError
+from ci_tool.base.errors import CiToolError, UsageError
 from ci_tool.base.progress import Progress
 from ci_tool.base.spec import PROJECT_NAMES, parse_spec
 from ci_tool.base.text import in_a_list
@@ -32,9 +32,10 @@ def bump_project(project: Project, options: WheelOptions, progress: Progress, *,
         fetcher = WheelFetcher(options, cache, progress)
         new = fetcher.new()
         edits = plan_edits(project, new.version)
+        _refuse_a_downgrade_by_accident(options, old=edits.choice.old, new=new)
         bump = _describe_edits(edits, new, dry_run=dry_run)
         if bump.has_work:
-            bump.warnings += _warnings(edits.choice, new, options, fetcher)
+            bump.warnings += _warnings(edits, new, options, fetcher)
             bump.not_checked += _never_checked(edits.choice)
             _compare_wheels(bump, project, new, fetcher, progress)
             bump.title = pull_request.title(bump)
@@ -44,6 +45,15 @@ def bump_project(project: Project, options: WheelOptions, progress: Progress, *,
     if not dry_run:
         write_all(project.root, edits.rewrites)
     return Bump.model_validate(dict(bump))  # which masks the secrets in what was added
+
+
+def _refuse_a_downgrade_by_accident(options: WheelOptions, *, old: Version, new: FetchedWheel) -> None:
+    """`release` is older than the pin if the pinned wheel cannot be installed here, or is not released yet."""
+    if parse_spec(options.flashinfer).kind == "release" and new.version < old:
+        raise UsageError(
+            f"the project pins {old}, and the newest release that can be installed here is {new.version}",
+            f"Nothing was written. To go back to it, give --to {new.version}.",
+        )
 
 
 def _describe_edits(edits: Edits, new: FetchedWheel, *, dry_run: bool) -> Bump:
@@ -61,7 +71,7 @@ def _describe_edits(edits: Edits, new: FetchedWheel, *, dry_run: bool) -> Bump:
     )
 
 
-def _warnings(choice: Choice, new: FetchedWheel, options: WheelOptions, fetcher: WheelFetcher) -> Iterator[str]:
+def _warnings(edits: Edits, new: FetchedWheel, options: WheelOptions, fetcher: WheelFetcher) -> Iterator[str]:
     """Yield the reasons why the project may not get the new wheel from its pins."""
     obstacle = fetcher.obstacle_to_installing(new)
     if obstacle:
@@ -70,12 +80,14 @@ def _warnings(choice: Choice, new: FetchedWheel, options: WheelOptions, fetcher:
         yield "This is a nightly, which an installer finds only if it is given FlashInfer's index of nightlies."
     elif parse_spec(options.flashinfer).kind == "wheel":
         yield "The version is that of a wheel which was named by its path or URL. Your index may not have that wheel."
+    for line in edits.checksums:
+        yield f"{line.file}:{line.line} has a hash, which has to be replaced if it is that of an old wheel."
     local_part = Version(new.info.version).local
     if local_part:
         yield f"The wheel's local part, +{local_part}, is not written. Each pin keeps its own."
     current_name, former_name = PROJECT_NAMES
     if new.file.link.filename.startswith("flashinfer_python"):
-        for place in choice.rewritten:
+        for place in edits.choice.rewritten:
             if place.package == former_name:
                 yield f"{place.pin.where} names the package {former_name}, and this version is {current_name}."
 
@@ -100,10 +112,7 @@ def _compare_wheels(bump: Bump, project: Project, new: FetchedWheel, fetcher: Wh
     try:
         old = fetcher.old(_spec_of_old_wheel(project, old_version))
     except CiToolError as error:
-        bump.not_checked.append(
-            f"The dependencies were not compared, and the source was held against {new.version} alone, "
-            f"since {old_version} could not be fetched: {error.message}"
-        )
+        bump.not_checked.append(f"The wheels were not compared: {old_version} could not be fetched: {error.message}")
     else:
         old_info = old.info
         old_path = old.file.path.absolute()

@@ -73,6 +73,8 @@ def _impact(impact: Impact | None) -> str:
         return f"No use of FlashInfer was found in {plural(impact.files, 'Python file')}."
     counts = f"{plural(len(impact.breaks), 'break')} and {plural(len(impact.warnings), 'warning')}"
     summary = f"`ci-tool impact` finds {counts} in {plural(impact.files, 'Python file')}."
+    if not impact.compared:
+        summary += " They were checked against the new wheel alone, so a changed default is not seen."
     if impact.unchecked:
         summary += f" It could not check {plural(len(impact.unchecked), 'file')}."
     return f"{summary}\n\n{_findings(impact.breaks)}".strip()

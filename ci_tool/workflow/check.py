@@ -155,7 +155,13 @@ def _compare_pins(project: Path, result: CheckResult) -> None:
     for disagreement in disagreements:
         file, line = split_where(disagreement.where)
         message = f"{disagreement.text} disagrees with {disagreement.other}"
-        result.errors.append(ConfigIssue(root / file, line, message, hint))
+        if file in survey.lock_files:
+            refresh = (
+                f"Refresh this file. `ci-tool bump --to {disagreement.other.version} --dry-run` prints the command."
+            )
+            result.errors.append(ConfigIssue(root / file, line, message, refresh))
+        else:
+            result.errors.append(ConfigIssue(root / file, line, message, hint))
     if survey.places and not disagreements:
         try:
             project_pins(project, {}).exact_pin()

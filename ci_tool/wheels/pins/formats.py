@@ -44,7 +44,7 @@ SEARCHED = (
 _FURTHER_FILES = (
     *(pattern for pattern in SEARCHED if "/" not in pattern),
     *("*requirements*.txt", "*constraints*.txt", "pyproject*.toml", "*.bash"),
-    *("version*.json", "*[-_.]version*.json", "docker-bake*.json"),
+    *("version*.json", "*[-_.]version*.json", "docker-bake*.json", "version*.env", "*[-_.]version*.env"),
 )
 _ONLY_NAMED_LIKE_A_DOCKERFILE = ("*.md", "*.rst", "*.png", "*.svg", "*.orig", "*.bak", "*.patch", "dockerfile*.py")
 # What these folders install is not the project, and often lags behind it on purpose.
@@ -61,7 +61,7 @@ _READER_BY_PATTERNS: dict[tuple[str, ...], Reader] = {
     ("setup*.cfg",): setup_cfg.read,
     ("*.yml", "*.yaml"): conda.read,
     ("*.json",): json_defaults.read,
-    ("*.sh", "*.bash"): scripts.read_shell,
+    ("*.sh", "*.bash", "*.env"): scripts.read_shell,
     ("*dockerfile*", "*containerfile*"): scripts.read_dockerfile,
     ("*.txt", "*.in", "*requirements*", "*constraints*"): requirements.read,
 }

@@ -13,6 +13,7 @@ from packaging.version import Version
 
 from ci_tool.base import redact
 from ci_tool.base.spec import PROJECT_NAMES, is_flashinfer
+from ci_tool.wheels.pins.generated import is_lock_file
 from ci_tool.wheels.pins.mentions import RangePin, UnreadableMention, exact_version, file_name_in
 from ci_tool.wheels.pins.model import Pin, marker_holds
 from ci_tool.wheels.pins.project import ProjectPins
@@ -76,6 +77,11 @@ class Survey:
         return cls(pins, places_among(pins.all_pins))
 
     @property
+    def lock_files(self) -> set[str]:
+        """The files with a place that only a tool can change."""
+        return {name for name in {place.file for place in self.places} if is_lock_file(name, self.pins.files[name])}
+
+    @property
     def ranges(self) -> list[RangePin]:
         """The ranges of FlashInfer and its companions that apply to this machine."""
         ranges = []
@@ -98,7 +104,10 @@ class Survey:
         places = for_this_machine(self.places)
         if not places:
             return []
-        own_places = [place for place in places if place.package in PROJECT_NAMES] or places
+        # Lock files follow the other files, and companions follow FlashInfer, so they count only if nothing else does.
+        lock_files = self.lock_files
+        edited = [place for place in places if place.file not in lock_files] or places
+        own_places = [place for place in edited if place.package in PROJECT_NAMES] or edited
         [(version, _)] = Counter(place.version for place in own_places).most_common(1)
         leading = next(place for place in own_places if place.version == version)
         differing: list[Pin | RangePin] = [place.pin for place in places if place.version != version]

@@ -60,11 +60,19 @@ def test_a_dry_run_from_an_unlisted_version_to_one_that_cannot_be_resolved(tool)
     assert "/compare/v0.6.2..." in answer["commits"]
     assert [each["line"] for each in answer["impact"]["breaks"]] == [2]
     assert "0.6.2 could not be fetched" in answer["pull_request"]
+    assert "against the new wheel alone" in answer["pull_request"]
     assert "absent" in answer["warnings"][0]
 
 
-def test_a_version_that_cannot_be_had_changes_nothing(tool):
-    before = write_project(tool, "0.6.1")
-    assert tool("bump", "--to", "0.6.9").expect(3, "no version 0.6.9 is listed").stdout == ""
-    assert tool("bump", "--to", "0.5.0").expect(1, "its requirements conflict").stdout == ""
+@pytest.mark.parametrize(
+    ("spec", "code", "phrase"),
+    [
+        ("0.6.9", 3, "no version 0.6.9 is listed"),
+        ("0.5.0", 1, "its requirements conflict"),
+        ("release", 2, "To go back to it, give --to 0.7.0"),
+    ],
+)
+def test_an_error_changes_nothing(tool, spec, code, phrase):
+    before = write_project(tool, "0.8.0")
+    assert tool("bump", "--to", spec).expect(code, phrase).stdout == ""
     assert contents(tool) == before

@@ -30,6 +30,7 @@ def test_pins_move_in_every_folder_of_the_projects_own(plan):
         "docker/versions.json": '{"FLASHINFER_VERSION": "0.6.1"}',
         "requirements/test/gpu.txt": OLD,
         "scripts/ci/cuda/install.sh": INSTALL,
+        "versions.env": "FLASHINFER_VERSION=0.6.1",
     }
     others = {
         "Makefile": f"\t{INSTALL}",
@@ -137,6 +138,17 @@ def test_a_stale_lock_file_is_no_disagreement(plan, pin, changed):
 )
 def test_other_lines_have_the_old_version_beside_the_name(plan, text, lines):
     assert [line.line for line in plan({"requirements.txt": OLD, "notes": text}).other_lines] == lines
+
+
+def test_another_file_that_sets_the_same_variable_is_listed(plan):
+    dockerfile = "ARG FI_VERSION=0.6.1\nRUN pip install flashinfer-python==$FI_VERSION"
+    edits = plan({"Dockerfile": dockerfile, "compose.yaml": "args:\n  FI_VERSION: 0.6.1\n  A_VERSION: 0.6.1"})
+    assert list(map(str, edits.other_lines)) == ["compose.yaml:2: FI_VERSION: 0.6.1"]
+
+
+def test_a_checksum_beside_the_pin_is_noticed(plan):
+    lines = [f"FROM flashinfer@sha256:{'a' * 64}", "ARG FLASHINFER_VERSION=0.6.1", f"ARG FLASHINFER_SUM={'b' * 64}"]
+    assert [line.line for line in plan({"Dockerfile": "\n".join(lines)}).checksums] == [3]
 
 
 def test_a_comment_on_a_changed_line_is_listed(plan):

@@ -141,6 +141,15 @@ def test_a_pin_that_disagrees_is_an_error_unless_one_file_is_chosen(name, text, 
     assert check_project(None).errors == []
 
 
+def test_stale_lock_files_are_blamed_however_many_there_are():
+    write("requirements.in", PINNED)
+    for name in ("requirements.txt", "constraints.txt"):
+        write(name, "flashinfer-python==0.5.0 --hash=sha256:00")
+    errors = check_project(None).errors
+    assert [error.file.name for error in errors] == ["requirements.txt", "constraints.txt"]
+    assert "Refresh this file" in errors[0].hint
+
+
 def test_pins_that_agree():
     write("requirements.txt", f"{PINNED}flashinfer-jit-cache==0.6.1+cu130\nflashinfer-python==0.5; os_name == 'other'")
     write("constraints.txt", "flashinfer-python>=0.6\nflashinfer-jit-cache==0.6.1+cu129")
