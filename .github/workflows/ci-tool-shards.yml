@@ -67,6 +67,13 @@ jobs:
           mkdir -p ci-tool-kernels "$RUNNER_TEMP/built"
           find "$RUNNER_TEMP/built" -type d -name '*-v[0-9]' -prune -exec cp -R {} ci-tool-kernels \;
           touch "$RUNNER_TEMP/downloaded"
+      # ci-tool finds these reports beside its --out, and leaves alone what an earlier wave has bisected.
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        if: matrix.wave != 'cpu' && !inputs.fail-fast
+        continue-on-error: true
+        with:
+          pattern: shard-*
+          path: ${{ runner.temp }}/other-shards
       # With exec, a cancellation's signal reaches ci-tool and not the shell.
       - id: test
         run: |

@@ -25,9 +25,9 @@ def answer(failure: Failure, tests: Sequence[str], report: Report) -> Judgement:
     is good only if those tests pass on it. If they fail in another way, it is skipped.
     """
     followed = set(tests)
-    for other in report.failures:
-        if other.cause == failure.cause and (not followed or followed.intersection(other.tests)):
-            return _compare(failure, other)
+    other = same_cause_in(report, failure, tests)
+    if other:
+        return _compare(failure, other)
     # A failure may be a test that skips itself on the bad wheel. With no baseline, it stays a skip in the report.
     if any(test.id in followed and skips.evidence_of(test.detail) == failure.evidence for test in report.tests):
         return Judgement("bad")
@@ -39,6 +39,15 @@ def answer(failure: Failure, tests: Sequence[str], report: Report) -> Judgement:
     if _shows_that_it_is_gone(failure, tests, results, report):
         return Judgement("good")
     return Judgement("skip", why_nothing_was_shown(report))
+
+
+def same_cause_in(report: Report, failure: Failure, tests: Sequence[str]) -> Failure | None:
+    """Return how a trial shows the failure's cause in any of these tests. Having no baseline, it may use an alias."""
+    for entry in report.failures:
+        for other in entry.each_part:
+            if other.ids & failure.ids and (not tests or set(tests).intersection(other.tests)):
+                return other
+    return None
 
 
 def why_nothing_was_shown(report: Report) -> str:

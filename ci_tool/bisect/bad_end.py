@@ -82,10 +82,16 @@ def choose_failure(report: Report, wanted: str | None) -> Failure:
     # If the good end was the baseline, it is known to have some of them too, and a search for those would fail.
     failures.sort(key=lambda failure: (failure.category != SLOWDOWN, failure.comparison == "pre-existing"))
     for failure in failures:
-        if wanted in (None, failure.cause, failure.category):
+        if wanted in (None, *failure.ids, *(part.category for part in failure.each_part)):
             return failure
     causes = ", ".join(f"{failure.category} ({failure.cause})" for failure in failures)
     raise UsageError(f"the bad end {report.candidate.version} has no cause {wanted!r}", f"Its causes are {causes}.")
+
+
+def part_to_follow(entry: Failure) -> Failure:
+    """Return the one way in which a search looks for a cause: upstream's, if the baseline was seen to be free of it."""
+    part = min(entry.each_part, key=lambda part: part.comparison != entry.comparison)
+    return part.model_copy(update={"comparison": entry.comparison})
 
 
 def _against(good: Point, request: RunRequest) -> RunRequest:

@@ -1,11 +1,12 @@
 """Goes from a failure to the first wheel that has it, and says what changed there."""
 
 import dataclasses
+from collections.abc import Callable
 
 from ci_tool.base.errors import CannotTest, CiToolError, UsageError, to_user_error
 from ci_tool.base.progress import Progress
 from ci_tool.bisect import slowdown
-from ci_tool.bisect.bad_end import choose_failure, run_until_it_fails
+from ci_tool.bisect.bad_end import choose_failure, part_to_follow, run_until_it_fails
 from ci_tool.bisect.search import find_edge
 from ci_tool.bisect.timeline import Point, end_of, find_end, timeline
 from ci_tool.bisect.trials import Trials
@@ -54,9 +55,10 @@ class Bisector:
         steps = self._bad_end_steps
         failing = run_until_it_fails(bad, request, good=good, output=output, progress=progress, steps=steps)
         report = failing.report
-        failure = choose_failure(report, cause)
+        entry = choose_failure(report, cause)
+        failure = part_to_follow(entry)
         _check_can_be_followed(failure)
-        output.follow(lambda: _with_bisection(report, failure, self.result()))
+        output.follow(lambda: _with_bisection(report, entry, self.result()))
 
         trials = Trials(
             failure,
@@ -157,22 +159,32 @@ class Bisector:
         self._learned = self._learned.model_copy(update=fields)
 
 
-def run_and_bisect(request: RunRequest, output: Output, progress: Progress, *, header: Report | None = None) -> Report:
-    """Do a run. If it has --bisect, then bisect each regression whose first bad wheel is not known yet."""
+def run_and_bisect(
+    request: RunRequest,
+    output: Output,
+    progress: Progress,
+    *,
+    header: Report | None = None,
+    bisected_elsewhere: Callable[[], set[str]] = set,
+) -> Report:
+    """Do a run. If it has --bisect, then bisect each regression whose first bad wheel is not known yet.
+
+    `bisected_elsewhere` returns the ids of the causes that the other shards of a workflow have bisected by now.
+    """
     report = pipeline.run(request, output, progress, header=header)
-    if not request.policy.bisect:
+    regressions = [failure for failure in report.failures if failure.comparison == "regression"]
+    if not request.policy.bisect or not regressions:
         return report
-    already_bisected = ids_in(report, request.shard.bisected if request.shard else ())
-    regressions = [
-        failure
-        for failure in report.failures
-        if failure.comparison == "regression" and failure.cause not in already_bisected
-    ]
-    for failure in regressions[:_MOST_REGRESSIONS]:
+    known = ids_in(report, request.shard.bisected if request.shard else ()) | bisected_elsewhere()
+    to_bisect: dict[str, Failure] = {}
+    for failure in regressions:
+        if known.isdisjoint(failure.ids):
+            to_bisect.setdefault(failure.cause, failure)
+    for failure in list(to_bisect.values())[:_MOST_REGRESSIONS]:
         output.finish(report)  # a bisection is long, and the verdict does not depend on it
         bisector = Bisector(output, progress)
         try:
-            bisector.from_the_baseline(failure, report, request)
+            bisector.from_the_baseline(part_to_follow(failure), report, request)
         except (CiToolError, OSError) as error:
             warning = f"{failure.category} was not bisected: {to_user_error(error).message}"
             report = report.model_copy(update={"warnings": [*report.warnings, warning]})

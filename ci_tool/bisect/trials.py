@@ -9,7 +9,7 @@ from ci_tool.base.levels import LEVELS, Level
 from ci_tool.base.machine import inspect_machine
 from ci_tool.base.progress import Progress
 from ci_tool.base.wheel_options import WheelOptions
-from ci_tool.bisect.answer import Judgement, answer
+from ci_tool.bisect.answer import Judgement, answer, same_cause_in
 from ci_tool.bisect.slowdown import answer_by_speed
 from ci_tool.bisect.timeline import Point
 from ci_tool.envs.user_requirements import without_prebuilt_kernels
@@ -131,8 +131,7 @@ class Trials:
         judgement = self._answer(report, level)
         # Stacks and numbers differ between levels, so later wheels are compared with the failure at this one.
         if judgement.answer == "bad" and level != self._seen_at:
-            same_cause = (failure for failure in report.failures if failure.cause == self.failure.cause)
-            self._failure_at.setdefault(level, next(same_cause, self.failure))
+            self._failure_at.setdefault(level, same_cause_in(report, self.failure, self._tests) or self.failure)
         return BisectStep(
             version=point.version,
             result=judgement.answer,

@@ -3,7 +3,7 @@
 The comment holds these models as compressed JSON, so the names of their fields are a stored format.
 
 A *sighting* is one place in which the cause still fails. The *cause scheme* is the way in which cause ids are hashed.
-Today's reports give other ids than scheme 1 did, and those that continue an old issue's id are its *heirs*.
+An issue's *heirs* are the other ids that it tracks: those that continue an id of scheme 1, and its cause's aliases.
 """
 
 import base64
@@ -103,8 +103,7 @@ class IssueState(BaseModel):
     version: Literal[1] = 1
     cause: str  # the id for which the issue was opened
     cause_scheme: int = 1  # as in a report
-    # For an id of scheme 1: what the issue said before it was rewritten, and the ids that have continued it so far.
-    origin: CauseTrace | None = None
+    origin: CauseTrace | None = None  # for an id of scheme 1, what the issue said before it was rewritten
     heirs: list[str] = []
     first_wheel: str  # the version with which the cause was first seen
     first_date: datetime.date
@@ -184,10 +183,24 @@ class IssueState(BaseModel):
                 date=date,
                 tests=[],
             )
-            earlier_tests = [old.not_yet_passed for old in self.sightings if old.is_replaced_by(new)]
-            new.tests = sorted(tests.union(*earlier_tests))
-            self.sightings = [old for old in self.sightings if not old.is_replaced_by(new)]
-            self.sightings.append(new)
+            self._add_sighting(new, tests)
+
+    def take_over(self, other: Self) -> None:
+        """Track all that another issue of the same cause does: its ids, its past, and the tests that have to pass."""
+        self.heirs = sorted({*self.heirs, other.cause, *other.heirs} - {self.cause})
+        if other.first_date < self.first_date:
+            self.first_date, self.first_wheel = other.first_date, other.first_wheel
+        if not self.bisection or (self.bisection.untested and other.bisection):
+            self.bisection = other.bisection
+        sightings = sorted([*self.sightings, *other.sightings], key=lambda sighting: sighting.date)
+        self.sightings = []
+        for sighting in sightings:
+            self._add_sighting(sighting, sighting.not_yet_passed)
+
+    def _add_sighting(self, new: FailingPlace, tests: frozenset[str]) -> None:
+        earlier_tests = [old.not_yet_passed for old in self.sightings if old.is_replaced_by(new)]
+        self.sightings = [old for old in self.sightings if not old.is_replaced_by(new)]
+        self.sightings.append(new.model_copy(update={"tests": sorted(tests.union(*earlier_tests))}))
 
     def _packed(self) -> str:
         return base64.b64encode(zlib.compress(self.model_dump_json().encode(), 9)).decode()

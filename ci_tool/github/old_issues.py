@@ -1,4 +1,4 @@
-"""Reads tracking issues of cause scheme 1, whose hidden comment lacks facts that only their visible text gives."""
+"""Reads older tracking issues, whose hidden comment lacks facts that only their visible text gives."""
 
 import re
 
@@ -33,6 +33,11 @@ def complete_state(state: IssueState, issue: Issue) -> None:
     state.origin = trace.model_copy(update={"tests": sorted(all_tests)})
     if not state.latest:
         state.latest = linked_runs(body.partition("\n")[0])
+
+
+def quoted_evidence(issue: Issue) -> list[str]:
+    """Return the evidence in an issue's title and text. It links one from before there were aliases to its cause."""
+    return _read_trace("", issue.title, issue.body.replace("\r\n", "\n")).evidence
 
 
 def linked_runs(text: str) -> list[RunStamp]:

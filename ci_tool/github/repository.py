@@ -181,6 +181,10 @@ class Repository:
         """Close an issue as completed."""
         return self._update_issue(number, state="closed", state_reason="completed")
 
+    def close_as_duplicate(self, number: int) -> Issue:
+        """Close an issue, and do not call it fixed."""
+        return self._update_issue(number, state="closed", state_reason="duplicate")
+
     def reopen_issue(self, number: int) -> Issue:
         """Open a closed issue again."""
         return self._update_issue(number, state="open", state_reason="reopened")

@@ -12,6 +12,7 @@ from ci_tool.github.issue_state import IssueState, RunStamp
 from ci_tool.github.model import Issue
 from ci_tool.github.repository import Repository
 from ci_tool.github.routing import Router
+from ci_tool.history.aliases import symptom_ids
 from ci_tool.history.migration import CauseTrace, link_causes, trace_of
 from ci_tool.history.places import TestsByPlace
 from ci_tool.history.results import ResultsByPlace, results_in
@@ -35,6 +36,12 @@ class _TrackingIssue:
     issue: Issue
     state: IssueState  # from its hidden comment
     occurrences: list[_Occurrence] = field(default_factory=list)  # of its cause, in this run
+    duplicate_of: "_TrackingIssue | None" = None  # set if this run shows that it has the cause of another open issue
+
+    @property
+    def other_ids(self) -> list[str]:
+        """The ids under which its cause may be listed, besides the one that it was opened for."""
+        return [*self.state.heirs, *symptom_ids(old_issues.quoted_evidence(self.issue))]
 
 
 def track(report: Report, repository: Repository, run_url: str, routes: IssueRoutes | None = None) -> list[str]:
@@ -51,7 +58,9 @@ def track(report: Report, repository: Repository, run_url: str, routes: IssueRou
     router = Router(repository, routes or IssueRoutes())
     writer = _IssueWriter(repository, router, report=report, results=results, run_url=run_url)
     messages = writer.open_issues(new_causes, issues)
-    for tracked in issues:
+    writer.choose_duplicates(issues)
+    # A duplicate is closed only once the other issue has stored what it takes over.
+    for tracked in sorted(issues, key=lambda tracked: tracked.duplicate_of is not None):
         message = writer.update_issue(tracked)
         if message:
             messages.append(message)
@@ -68,7 +77,7 @@ def bisected_causes(repository: Repository) -> list[str | CauseTrace]:
         state = tracked.state
         if state.bisection and not state.bisection.untested:
             causes.append(state.origin or state.cause)
-            causes += state.heirs
+            causes += tracked.other_ids
     return causes
 
 
@@ -94,10 +103,12 @@ def _assign_to_issues(occurrences: Sequence[_Occurrence], issues: Sequence[_Trac
 
     new_causes = []
     for cause, cause_occurrences in occurrences_by_cause.items():
-        if cause not in issues_by_cause:
+        ids = {cause}.union(*(occurrence.failure.ids for occurrence in cause_occurrences))
+        numbers = {tracked.issue.number for each in ids for tracked in issues_by_cause.get(each, ())}
+        if not numbers:
             new_causes.append(cause_occurrences)
             continue
-        for tracked in _issues_to_update(issues_by_cause[cause]):
+        for tracked in _issues_to_update([tracked for tracked in issues if tracked.issue.number in numbers]):
             tracked.occurrences += cause_occurrences
     return new_causes
 
@@ -105,7 +116,7 @@ def _assign_to_issues(occurrences: Sequence[_Occurrence], issues: Sequence[_Trac
 def _issues_by_cause(
     issues: Sequence[_TrackingIssue], occurrences: Sequence[_Occurrence]
 ) -> dict[str, list[_TrackingIssue]]:
-    """List each issue under its cause's id, and an issue of scheme 1 also under the ids that continue it."""
+    """List each issue under its cause's ids, and an issue of scheme 1 also under the ids that continue it."""
     old_traces = [tracked.state.origin for tracked in issues if tracked.state.origin]
     new_traces = (trace_of(failure, tests) for failure, tests in occurrences)
     new_ids_by_old_id = link_causes(old_traces, new_traces)
@@ -113,7 +124,7 @@ def _issues_by_cause(
     issues_by_cause: dict[str, list[_TrackingIssue]] = {}
     for tracked in issues:
         state = tracked.state
-        for cause in {state.cause, *state.heirs, *new_ids_by_old_id.get(state.cause, ())}:
+        for cause in {state.cause, *tracked.other_ids, *new_ids_by_old_id.get(state.cause, ())}:
             issues_by_cause.setdefault(cause, []).append(tracked)
     return issues_by_cause
 
@@ -127,6 +138,15 @@ def _issues_to_update(issues: Sequence[_TrackingIssue]) -> list[_TrackingIssue]:
     if fixed_issues:
         return [fixed_issues[-1]]
     return [issues[-1]]
+
+
+def _sole_root_cause(tracked: _TrackingIssue) -> str | None:
+    """Return the issue's only cause in this run, if that joins failures which may have had an issue each."""
+    failures = [occurrence.failure for occurrence in tracked.occurrences]
+    causes = {failure.cause for failure in failures}
+    if len(causes) == 1 and any(failure.aliases or failure.parts for failure in failures):
+        return causes.pop()
+    return None
 
 
 class _IssueWriter:
@@ -162,16 +182,39 @@ class _IssueWriter:
             messages.append(f"No issue yet for {plural(len(new_causes) - _MOST_NEW_ISSUES, 'more cause')}")
         return messages
 
+    def choose_duplicates(self, issues: Sequence[_TrackingIssue]) -> None:
+        """Where several open issues have one root cause, have the oldest take over from the others."""
+        oldest_by_cause: dict[str, _TrackingIssue] = {}
+        for tracked in issues:
+            cause = _sole_root_cause(tracked)
+            if cause is None or not tracked.issue.is_open or tracked.state.has_newer_result_than(self._run):
+                continue
+            oldest = oldest_by_cause.setdefault(cause, tracked)
+            if oldest is not tracked:
+                oldest.state.take_over(tracked.state)
+                tracked.duplicate_of = oldest
+
     def update_issue(self, tracked: _TrackingIssue) -> str | None:
         """Rewrite, reopen or close an issue, as this run calls for. Return None if the run has no news for it."""
         if not tracked.occurrences and not tracked.issue.is_open:
             return None
+        if tracked.duplicate_of:
+            return self._close_duplicate(tracked.issue, of=tracked.duplicate_of.issue)
         self._recover_closing_run(tracked)
         if tracked.state.has_newer_result_than(self._run):
             return f"Left {tracked.issue.url} as it is, since it has a newer result"
         if tracked.occurrences:
             return self._record_recurrence(tracked)
         return self._remove_passed_tests(tracked)
+
+    def _close_duplicate(self, issue: Issue, *, of: Issue) -> str:
+        comment = (
+            f"Duplicate of #{of.number}\n\n"
+            f"That issue now tracks these tests too. Their one cause is still there with {self._run_reference}"
+        )
+        self._repository.create_comment(issue.number, comment)
+        self._repository.close_as_duplicate(issue.number)
+        return f"Closed {issue.url} as a duplicate of {of.url}"
 
     def _recover_closing_run(self, tracked: _TrackingIssue) -> None:
         """Add the run that closed an issue of scheme 1 to its state. Only a comment tells which run that was."""
@@ -243,8 +286,7 @@ class _IssueWriter:
         state.record_run(self._run)
         for failure, tests in occurrences:
             state.record_failed_tests(tests, self._run, self._report.started.date())
-            if failure.cause not in (state.cause, *state.heirs):
-                state.heirs.append(failure.cause)
+            state.heirs += sorted(failure.ids - {state.cause, *state.heirs})
             if failure.measurement and not state.baseline:
                 state.baseline = self._report.baseline_of(failure.measurement)
             if failure.bisection:

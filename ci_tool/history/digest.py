@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ci_tool.base.errors import CannotTest
+from ci_tool.history.aliases import CurrentIds
 from ci_tool.history.migration import CauseTrace, Successors, divide_tests, link_causes, trace_of
 from ci_tool.history.model import RunInfo
 from ci_tool.history.places import TestsByPlace
@@ -41,7 +42,7 @@ class FailureDigest:
     """One failure of one run."""
 
     cause: str  # its id, which `with_current_cause_ids` may have replaced
-    failure: Failure  # without its tests and its stack
+    failure: Failure  # without its tests, its stack and its parts
     tests: TestsByPlace  # those that have to pass before it is over
     trace: CauseTrace  # for linking its id with those of another cause scheme
     baseline: str | None  # of a slowdown, the version that it was seen against
@@ -106,6 +107,17 @@ def digest_report(report: Report, path: Path, shared: SharedValues) -> RunDigest
 
 
 def with_current_cause_ids(runs: Sequence[RunDigest]) -> list[RunDigest]:
+    """Return the runs, with each failure under the id that continues it in the newer reports."""
+    runs = _without_scheme_1(runs)
+    ids = CurrentIds(digest.failure for run in reversed(runs) for digest in run.failures)
+
+    def renamed(digest: FailureDigest) -> FailureDigest:
+        return dataclasses.replace(digest, cause=ids.of(digest.cause, digest.failure.evidence))
+
+    return [dataclasses.replace(run, failures=list(map(renamed, run.failures))) for run in runs]
+
+
+def _without_scheme_1(runs: Sequence[RunDigest]) -> list[RunDigest]:
     """Return the runs, with the failures of cause scheme 1 under the ids that continue them in the newer reports."""
     if all(run.cause_scheme == 1 for run in runs):
         return list(runs)
@@ -150,7 +162,7 @@ def _run_info(report: Report, path: Path, started: datetime.datetime) -> RunInfo
 
 
 def _digest_failure(failure: Failure, tests: TestsByPlace, report: Report) -> FailureDigest:
-    brief = failure.model_copy(update={"tests": [], "stack": None})
+    brief = failure.model_copy(update={"tests": [], "stack": None, "parts": []})
     return FailureDigest(
         cause=failure.cause,
         failure=brief,

@@ -59,6 +59,13 @@ class JobIndex:
 
     def tests_of(self, failure: Failure) -> dict[TestPlace, set[str]]:
         """Return the tests, or the names that stand in for them, that have to pass before this failure is over."""
+        by_place: dict[TestPlace, set[str]] = defaultdict(set)
+        for part in failure.each_part:
+            for place, tests in self._tests_of_part(part).items():
+                by_place[place] |= tests
+        return by_place
+
+    def _tests_of_part(self, failure: Failure) -> dict[TestPlace, set[str]]:
         named_jobs = failure.job_names
         if failure.level and not named_jobs and not failure.tests:
             # The import failed. The jobs of a lower level may have passed before that.

@@ -49,8 +49,8 @@ def trace_of(failure: Failure, tests: TestsByPlace) -> CauseTrace:
     return CauseTrace.model_construct(
         cause=failure.cause,
         category=failure.category,
-        evidence=[failure.evidence],
-        frames=[failure.frame] if failure.frame else [],
+        evidence=[part.evidence for part in failure.each_part],
+        frames=[part.frame for part in failure.each_part if part.frame],
         stack=stack_tail(failure.stack or ""),
         site=failure.site,
         tests=sorted(set().union(*tests.values())),

@@ -57,7 +57,7 @@ def verdict_levels(report: Report) -> list[LevelName]:
 
 def _levels_that_failed(report: Report) -> set[LevelName | None]:
     levels = {shard.level for shard in report.shards if shard.verdict == "fail"}
-    levels |= {failure.level for failure in report.failures if failure.blocking}
+    levels |= {part.level for failure in report.failures if failure.blocking for part in failure.each_part}
     return levels - {None}
 
 

@@ -9,12 +9,13 @@ from ci_tool.base.levels import Level, LevelName
 from ci_tool.report.combining import best_script, combined
 from ci_tool.report.failure_record import FailureRecord
 from ci_tool.report.model import Failure, StageInfo, TestResult
-from ci_tool.run.cause_ids import cause_id, start_cause
+from ci_tool.run.cause_ids import start_cause
 from ci_tool.run.execution.results import Fault, JobRun, Result
 from ci_tool.run.experiments.failed_start import FailedStart
 from ci_tool.run.repro import ReproCommands
 from ci_tool.run.test_id import KERNEL_DUTY, TestId
 from ci_tool.run.waiving import offer_waiver
+from ci_tool.triage.identity import cause_id
 
 _LONGEST_STACK = 8000
 # A script can run one test in several pytests. The report then gives the outcome that comes first here.

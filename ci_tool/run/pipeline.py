@@ -17,6 +17,7 @@ from ci_tool.report.finalize import with_error
 from ci_tool.report.model import Report
 from ci_tool.report.output import Output
 from ci_tool.run import default_run
+from ci_tool.run.api_changes import find_api_changes
 from ci_tool.run.context import RunContext, open_context
 from ci_tool.run.experiments import unproven
 from ci_tool.run.experiments.baseline import BaselineSource
@@ -80,6 +81,7 @@ def _test_at_one_level(context: RunContext, installation: Installation, state: R
         with state.timed("test"):
             round_.finish(unfinished)
         _examine_failures(round_, source, state)
+    _find_api_changes(round_, source, state)
     if context.request.speed.has_workloads and context.level.builds and context.needs.hands_over:
         round_.save()
         with state.timed("baseline"):
@@ -138,6 +140,17 @@ def _examine_failures(round_: Round, source: BaselineSource, state: RunState) ->
             compare_with_baseline(failed, skipped, at_a_limit, round_.runner, source, on_baseline=state.note_baseline)
         for job_run in round_.runs:  # a case that fails only after others has now met them on the baseline too
             unproven.set_aside(job_run)
+
+
+def _find_api_changes(round_: Round, source: BaselineSource, state: RunState) -> None:
+    """Read the wheels' source for the changes that the failures come from, since those make them one cause."""
+    faults = [fault for job_run in round_.runs for result in job_run.results.values() for fault in result.unwaived]
+    found = find_api_changes(
+        {fault.finding.evidence for fault in faults},
+        baseline=source.installed_package,
+        candidate=round_.prepared.target.environment.flashinfer_file.parent,
+    )
+    state.api_changes = {**found, **state.api_changes}
 
 
 def _compare_speed(round_: Round, source: BaselineSource, state: RunState) -> None:

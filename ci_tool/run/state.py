@@ -11,6 +11,7 @@ from ci_tool.base.levels import LevelName
 from ci_tool.envs.resolution import WheelFacts
 from ci_tool.report.combining import in_order
 from ci_tool.report.model import Failure, KernelCounts, Report, StepTime, WheelInfo, combine_waiver_uses
+from ci_tool.run.api_changes import ApiChanges, with_api_change
 from ci_tool.run.execution import acceptance
 from ci_tool.run.execution.results import JobRun
 from ci_tool.run.experiments import unproven
@@ -18,6 +19,7 @@ from ci_tool.run.experiments.baseline import BaselineFacts
 from ci_tool.run.experiments.changes import WheelAndPackages
 from ci_tool.run.experiments.failed_start import FailedStart
 from ci_tool.run.failures import failure_of_start, failures_of, results_of, stage_info_of
+from ci_tool.run.joining import join
 from ci_tool.run.prepare import ImportFacts
 from ci_tool.run.repro import ReproCommands
 from ci_tool.run.request import RunRequest
@@ -39,6 +41,7 @@ class RunState:
     rounds: list[Round] = field(default_factory=list)  # the last one may still be running
     kernels: KernelCounts | None = None
     baseline: BaselineFacts | None = None  # the wheel that a failure was compared with
+    api_changes: ApiChanges = field(default_factory=dict)  # those that failures come from
     failed_start: FailedStart | None = None  # set if the wheel could not be installed or imported
     speed_obstacle: CannotTest | None = None  # why --compare-speed could compare nothing
     steps: list[StepTime] = field(default_factory=list)
@@ -128,7 +131,7 @@ def _failures(state: RunState, candidate: WheelInfo | None) -> list[Failure]:
     for round_ in state.rounds:
         commands = ReproCommands(round_.context.request, candidate, baseline, state.variables)
         failures += failures_of(round_.runs, commands, round_.context.level)
-    failures = in_order(failures)
+    failures = in_order(join(with_api_change(failure, state.api_changes) for failure in failures))
     if state.failed_start:
         commands = ReproCommands(state.failed_start.request, candidate, baseline, state.variables)
         failures.insert(0, failure_of_start(state.failed_start, commands, level=state.level, arch=state.arch))

@@ -62,7 +62,7 @@ def would_pass(report: Report, jobs: Sequence[JobStanding]) -> bool:
 
 def decide(report: Report, jobs: Sequence[JobStanding]) -> Decision:
     """Decide from the report so far and its jobs. Raise CannotTest if the tests could not judge the wheel."""
-    blocking = [failure for failure in report.failures if failure.blocking]
+    blocking = [part for failure in report.failures if failure.blocking for part in failure.each_part]
     if blocking:
         return _decide_on_failures(blocking, jobs)
     reasons = [job.incomplete_reason for job in jobs if job.incomplete_reason]

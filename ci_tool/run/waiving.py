@@ -8,11 +8,11 @@ from ci_tool.base.categories import SLOWDOWN
 from ci_tool.base.levels import Level
 from ci_tool.config.waivers import ANY, Waiver, WaiverScope
 from ci_tool.report.model import WaiverUse, rule_out_a_slowdown
-from ci_tool.run.cause_ids import cause_id
 from ci_tool.run.execution.completeness import incomplete_reason
 from ci_tool.run.execution.results import Fault, JobRun, Result
 from ci_tool.run.test_id import PROCESS
 from ci_tool.triage.finding import Finding
+from ci_tool.triage.identity import cause_id
 from ci_tool.triage.rules.loading import Rules
 from ci_tool.triage.rules.schema import UNKNOWN
 

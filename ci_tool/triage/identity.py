@@ -3,6 +3,7 @@
 Cause ids are hashes of these values, and tracking issues and histories store them. A change here needs a migration.
 """
 
+import hashlib
 import re
 from collections.abc import Mapping
 
@@ -46,6 +47,11 @@ _BARE_ASSERTION = re.compile(
     r"|AssertionError: (?:\S+ (?:!=|==|is not|not \w+)|[\[({].* != )"  # unittest's
 )
 _CUDA_ERROR = re.compile(r"CUDA error|CUDA_ERROR_|cudaError|CUBLAS_STATUS_")
+
+
+def cause_id(*key: str) -> str:
+    """Return a short hash of a key, such as `Finding.cause`, that is already free of what varies between runs."""
+    return hashlib.sha256("\0".join(key).encode(errors="replace")).hexdigest()[:12]
 
 
 def key_of(rule: Rule, evidence: str, *, fields: Mapping[str, str], stack: StackSummary) -> tuple[str, ...]:

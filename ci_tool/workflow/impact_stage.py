@@ -5,7 +5,7 @@ import os
 import shlex
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,16 +22,29 @@ from ci_tool.envs.skipped_release import note_on_release
 from ci_tool.impact.analysis import analyse
 from ci_tool.impact.model import FailOn, Impact, Incompatibility
 from ci_tool.impact.output import notes
-from ci_tool.report.model import Comparison, Failure, Outcome, Report, StageInfo, TestResult, WaiverUse, WheelInfo
+from ci_tool.report.model import (
+    Action,
+    Comparison,
+    Failure,
+    Outcome,
+    Report,
+    StageInfo,
+    TestResult,
+    WaiverUse,
+    WheelInfo,
+)
 from ci_tool.report.output import Output
-from ci_tool.run.cause_ids import cause_id
+from ci_tool.run.api_changes import ApiChanges, find_api_changes, with_api_change
 from ci_tool.run.context import read_rules_and_waivers
 from ci_tool.run.execution.results import Fault, Result
 from ci_tool.run.experiments.baseline import NoBaseline, default_spec
+from ci_tool.run.joining import join
 from ci_tool.run.request import NO_BASELINE, RunRequest
 from ci_tool.run.verdict import JobStanding, decide, with_decision
 from ci_tool.run.waiving import NamedResult, WaiverSet
+from ci_tool.triage.api_symptoms import symptom_in
 from ci_tool.triage.finding import Finding
+from ci_tool.triage.identity import cause_id
 
 _CATEGORY = "api-break"
 _ALREADY_BROKEN = "already-broken"  # the kind of warning for a line that works with neither wheel
@@ -45,6 +58,7 @@ class _Analysis:
     impact: Impact
     candidate: WheelInfo
     baseline: WheelInfo | None  # None if the code was checked against the candidate alone
+    api_changes: ApiChanges  # those that the lines come from
     why_no_baseline: str = ""
 
 
@@ -104,13 +118,20 @@ def _analyse(
         baseline, note = at_first_index(_baseline_options(request, candidate.wheel), fetch_with_note)
     except NoBaseline as error:
         impact = analyse(None, candidate.path, path)
-        return _Analysis(path, impact, candidate.wheel, baseline=None, why_no_baseline=error.message)
+        changes = _changes_behind(impact, None, candidate.path)
+        return _Analysis(path, impact, candidate.wheel, None, changes, why_no_baseline=error.message)
     impact = analyse(baseline.path, candidate.path, path)
     if note:
         impact = impact.model_copy(update={"notes": [note]})
+    changes = _changes_behind(impact, baseline.path, candidate.path)
     if not impact.compared:
-        return _Analysis(path, impact, candidate.wheel, baseline=None, why_no_baseline="the baseline is the same wheel")
-    return _Analysis(path, impact, candidate.wheel, baseline=baseline.wheel)
+        return _Analysis(path, impact, candidate.wheel, None, changes, why_no_baseline="the baseline is the same wheel")
+    return _Analysis(path, impact, candidate.wheel, baseline.wheel, changes)
+
+
+def _changes_behind(impact: Impact, baseline: Path | None, candidate: Path) -> ApiChanges:
+    messages = (line.message for line in (*impact.breaks, *impact.warnings))
+    return find_api_changes(messages, baseline=baseline, candidate=candidate)
 
 
 def _baseline_options(request: RunRequest, candidate: WheelInfo) -> WheelOptions:
@@ -127,9 +148,9 @@ def _report(analysis: _Analysis, request: RunRequest, header: Report, job: Stage
     failing_warnings = [line for line in impact.warnings if fail_on == "warnings" or line.kind == _ALREADY_BROKEN]
     broken = [*impact.breaks, *failing_warnings]
     after_waivers = _apply_waivers(broken, analysis, request)
-    by_symbol: dict[tuple[str, str], list[Incompatibility]] = defaultdict(list)
+    by_symbol: dict[Hashable, list[Incompatibility]] = defaultdict(list)
     for line in after_waivers.unwaived:
-        by_symbol[line.kind, line.symbol].append(line)
+        by_symbol[line.kind, line.symbol, symptom_in(line.message)].append(line)
 
     outcome: Outcome = "passed"
     if after_waivers.unwaived:
@@ -146,7 +167,7 @@ def _report(analysis: _Analysis, request: RunRequest, header: Report, job: Stage
     warnings += [f"Stage {job.name}: {note}" for note in notes(impact)]
     fields = {
         "baseline": analysis.baseline,
-        "failures": [_failure(lines, analysis, request) for lines in by_symbol.values()],
+        "failures": join(_failure(lines, analysis, request) for lines in by_symbol.values()),
         "waivers": after_waivers.waiver_uses,
         "stages": [job],
         "tests": [TestResult(id=job.name, stage=job.name, outcome=outcome)],
@@ -226,19 +247,30 @@ def _failure(lines: list[Incompatibility], analysis: _Analysis, request: RunRequ
     repro = _repro(analysis.path, request, working_wheel, analysis.candidate)
     if first not in impact.breaks and first.kind != _ALREADY_BROKEN:
         repro += " --fail-on warnings"
-    return Failure(
-        cause=cause_id(_CATEGORY, first.kind, first.symbol),
+    advice = f"Change {', '.join(places)}."
+    failure = Failure(
+        cause=_own_id(first),
         category=_CATEGORY,
         owner="caller",
         evidence=first.message,
         frame=places[0],
-        advice=f"Change {', '.join(places)}.",
+        advice=advice,
+        actions=[Action(party="project", advice=advice, lines=places)],
         comparison=comparison,
         comparison_note=note,
         blocking=comparison != "pre-existing" or request.policy.gate == "all",
         repro=repro,
         waiver_causes=[cause_id(_CATEGORY, first.kind, first.symbol)],
     )
+    return with_api_change(failure, analysis.api_changes, places)
+
+
+def _own_id(line: Incompatibility) -> str:
+    """Return a line's id, before its change is known. Two parameters of one function are two causes."""
+    symptom = symptom_in(line.message)
+    if symptom and symptom.parameter:
+        return cause_id(_CATEGORY, line.kind, line.symbol, symptom.parameter)
+    return cause_id(_CATEGORY, line.kind, line.symbol)
 
 
 def _repro(path: Path, request: RunRequest, baseline: WheelInfo | None, candidate: WheelInfo) -> str:

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from ci_tool.base.gate import Gate
 from ci_tool.base.levels import LevelName
-from ci_tool.report.combining import combined, in_order
+from ci_tool.report.combining import in_order
 from ci_tool.report.model import (
     Failure,
     KernelCounts,
@@ -20,8 +20,8 @@ from ci_tool.report.model import (
     WheelInfo,
     combine_waiver_uses,
     highest_level,
-    level_named,
 )
+from ci_tool.run.joining import join
 from ci_tool.workflow.merge_checks import ExpectedRun
 
 _T = TypeVar("_T")
@@ -145,14 +145,8 @@ def _jobs_of(part: ReportToMerge) -> list[StageInfo]:
 
 
 def _merge_failures(reports: Sequence[Report]) -> list[Failure]:
-    """Return one failure for each cause that the shards judged alike."""
-    judged_alike: dict[object, list[list[Failure]]] = defaultdict(list)
-    for report in reports:
-        for failure in report.failures:
-            key = (failure.cause, failure.owner, failure.comparison, failure.blocking)
-            _add_to_a_group(_with_origin(failure, report), judged_alike[key])
-    failures = [_join(group) for groups in judged_alike.values() for group in groups]
-    return in_order(failures)
+    """Return one entry for each cause, whichever shards have seen it."""
+    return in_order(join(_with_origin(failure, report) for report in reports for failure in report.failures))
 
 
 def _with_origin(failure: Failure, report: Report) -> Failure:
@@ -160,33 +154,8 @@ def _with_origin(failure: Failure, report: Report) -> Failure:
     shards = failure.shards
     if len(report.shards) == 1:
         shards = [report.shards[0].name]
-    return failure.model_copy(update={"shards": shards, "stages": failure.stages or shards})
-
-
-def _add_to_a_group(failure: Failure, groups: list[list[Failure]]) -> None:
-    """Put the failure into the first group under whose first member it may be listed, or else into a new one."""
-    for group in groups:
-        if _can_be_joined(group[0], failure):
-            group.append(failure)
-            return
-    groups.append([failure])
-
-
-def _can_be_joined(first: Failure, second: Failure) -> bool:
-    """Whether they may be listed as one. A failure on the emulator is never listed as a GPU's, nor the reverse."""
-    levels = [level_named(first.level), level_named(second.level)]
-    has_emulator = any(level.emulates for level in levels)
-    has_gpu = any(level.on_gpu for level in levels)
-    return not (has_emulator and has_gpu)
-
-
-def _join(failures: Sequence[Failure]) -> Failure:
-    """Return the failures as one."""
-    fields = {
-        "bisection": _first(failure.bisection for failure in failures),
-        "bug_report": None,  # that file is in a shard's folder, and the merged report gets its own
-    }
-    return combined(failures).model_copy(update=fields)
+    parts = [_with_origin(part, report) for part in failure.parts]
+    return failure.model_copy(update={"shards": shards, "stages": failure.stages or shards, "parts": parts})
 
 
 def _total_kernels(reports: Sequence[Report]) -> KernelCounts | None:

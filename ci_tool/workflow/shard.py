@@ -1,6 +1,7 @@
 """Runs one shard of a plan: checks the commit, sets the stage's variables, runs its setup, and then its tests."""
 
 import contextlib
+import functools
 import os
 import shlex
 import shutil
@@ -18,6 +19,7 @@ from ci_tool.report.model import Report
 from ci_tool.report.output import Output
 from ci_tool.run.context import requested_arch
 from ci_tool.run.request import RunRequest
+from ci_tool.workflow.other_shards import bisected_by_others
 from ci_tool.workflow.plan import Plan, Shard
 from ci_tool.workflow.plan_inputs import checked_out_commit
 from ci_tool.workflow.plan_secrets import remember_secrets, restore_secrets
@@ -56,7 +58,8 @@ def run_shard(plan: Plan, shard: Shard, command_line: RunRequest, output: Output
 
             fail_on = stage.fail_on or "breaks"
             return run_impact(Path(stage.impact), request, output, progress, header=header, fail_on=fail_on)
-        return run_and_bisect(request, output, progress, header=header)
+        by_others = functools.partial(bisected_by_others, plan, shard, output.folder)
+        return run_and_bisect(request, output, progress, header=header, bisected_elsewhere=by_others)
 
 
 def _with_secrets(shard: Shard, plan: Plan, command_line: RunRequest) -> Shard:

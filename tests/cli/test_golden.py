@@ -8,8 +8,8 @@ import pytest
 import yaml
 
 from ci_tool.cli import cli
-from ci_tool.run.cause_ids import cause_id
 from ci_tool.triage.engine import diagnose
+from ci_tool.triage.identity import cause_id
 from ci_tool.triage.rules.loading import load_rules
 from harness import golden, wheels
 

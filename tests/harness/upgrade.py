@@ -5,6 +5,9 @@ baseline of the later two. Afterwards the machine's folders were replaced, and e
 day of its wheel. The issues are, in order: a failed import, wrong numbers, a removed name (closed), a bare assertion.
 
 init.json has the text of each file that its `init --source REQUIREMENT` wrote into an empty folder.
+
+Each `three-causes-N.json` has the report and the issues of one night, in which one removed function was three causes.
+The release wrote that of cause scheme 1, and commit d9174c6 that of scheme 2, with `norm_wheel` for 1 and 2 December.
 """
 
 import json
@@ -46,6 +49,13 @@ NIGHTS = [
     wheel(3, wrong=["rope"], has_sample=False, page=32),
     wheel(4, wrong=["rope", "decode"], page=64),
 ]
+
+
+def norm_wheel(day, *, has_rmsnorm):
+    """Return a nightly of December 2026 whose package exports the functions of its module `norm`."""
+    names = ["layernorm", "rmsnorm"] if has_rmsnorm else ["layernorm"]
+    files = {"flashinfer/norm.py": "".join(f"def {name}(): ...\n" for name in names)}
+    return wheels.flashinfer(f"0.7.0.dev202612{day:02}", f"from .norm import {', '.join(names)}", more=files)
 
 
 def stored(name):

@@ -100,6 +100,13 @@ class BaselineSource:
         self._prepared = self._prepared or self._install_and_import()
         return self._prepared
 
+    @property
+    def installed_package(self) -> Path | None:
+        """The folder of the baseline's `flashinfer` package, if `prepare` has made it ready."""
+        if isinstance(self._prepared, Baseline):
+            return self._prepared.target.environment.flashinfer_file.parent
+        return None
+
     def _install_and_import(self) -> Baseline | UnusableBaseline:
         installed = self._installed or self._choose_and_install()
         if isinstance(installed, UnusableBaseline):

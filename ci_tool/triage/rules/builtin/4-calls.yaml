@@ -116,7 +116,7 @@ rules:
       'No module named .(?P<name>flashinfer\.[\w.]+)': "ModuleNotFoundError: No module named 'flashinfer.triton'"
       'cannot import name .(?P<name>\w+). from(?: .(?P<module>[\w.]+))?': "ImportError: cannot import name 'fp4_quantize' from 'flashinfer'"
       'module .(?P<module>[\w.]+). has no attribute .(?P<name>\w+)': "AttributeError: module 'flashinfer' has no attribute 'mm_fp4'"
-      '(?P<class>(?:Batch|MultiLevel|BlockSparse)\w*Wrapper\w*). (?:object )?has no attribute .(?P<name>\w+)':
+      '\b(?P<class>\w{0,40}(?:Batch|MultiLevel|BlockSparse)\w*Wrapper\w*). (?:object )?has no attribute .(?P<name>\w+)':
         - "AttributeError: 'BatchDecodeWithPagedKVCacheWrapper' object has no attribute 'end_forward'"
         - "AttributeError: 'MultiLevelCascadeAttentionWrapper' object has no attribute 'forward'"
         - "AttributeError: 'BlockSparseAttentionWrapper' object has no attribute 'forward'"
