@@ -13,10 +13,12 @@ _LABEL_WIDTH = 10
 
 def describe(survey: ProjectSurvey) -> str:
     """Return the text that `init` prints about the project."""
-    rows = {"pin": _pin_lines(survey), "source": _source_lines(survey), "tests": _test_lines(survey)}
-    for label, setup in (("on a CPU", survey.on_cpu), ("on a GPU", survey.on_one_gpu or survey.on_several_gpus)):
-        if setup:
-            rows[label] = _setup_lines(setup)
+    rows = {"pin": list(_pin_lines(survey)), "source": list(_source_lines(survey)), "tests": list(_test_lines(survey))}
+    if survey.on_cpu:
+        rows["needs"] = list(_setup_lines(survey.on_cpu))
+    on_gpu = survey.on_one_gpu or survey.on_several_gpus
+    if on_gpu and list(_setup_lines(on_gpu)) != rows.get("needs"):
+        rows["on a GPU"] = list(_setup_lines(on_gpu))
     lines = []
     for label, (first, *others) in rows.items():
         lines.append(label.ljust(_LABEL_WIDTH) + first)
@@ -52,16 +54,15 @@ def _source_lines(survey: ProjectSurvey) -> Iterator[str]:
 
 
 def _test_lines(survey: ProjectSurvey) -> Iterator[str]:
-    on_cpu = survey.on_cpu.files if survey.on_cpu else []
-    if not on_cpu and not survey.obstacles:
+    if not survey.on_cpu and not survey.obstacles:
         yield "No test file was chosen, so only the built-in suites run."
     if survey.on_cpu:
         suites = _some_of(list(map(str, survey.on_cpu.suites)))
-        yield f"The stage {CPU_STAGE} runs {plural(len(on_cpu), 'file')} at the host level: {suites}."
+        yield f"The stage {CPU_STAGE} runs {suites} at the host level."
         yield "Numbers are compared only by the stages on a GPU, which need a runner."
     if not survey.obstacles:
         return
-    yield f"Only the stages on a GPU, which need a runner, run {plural(len(survey.obstacles), 'file')}:"
+    yield f"Only the stages on a GPU, which need a runner, run {plural(len(survey.obstacles), 'file')} in full:"
     tests_by_reason = defaultdict(list)
     for test, obstacle in survey.obstacles.items():
         tests_by_reason[obstacle.reason].append(test)

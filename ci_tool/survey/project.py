@@ -1,26 +1,20 @@
 """The whole survey, step by step."""
 
 import contextlib
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+import shutil
 from pathlib import Path
-
-from packaging.utils import canonicalize_name
 
 from ci_tool.base.text import in_a_list, plural
 from ci_tool.survey import test_files
 from ci_tool.survey.imports import FLASHINFER, ImportGraph
-from ci_tool.survey.model import ProjectSurvey, TestSetup
+from ci_tool.survey.model import ProjectSurvey
 from ci_tool.survey.obstacles import ObstacleFinder
-from ci_tool.survey.packages import DeclaredPackages, read_declared_packages
+from ci_tool.survey.packages import read_declared_packages
 from ci_tool.survey.packaging_files import Packaging, read_packaging
 from ci_tool.survey.pins import note_pins
 from ci_tool.survey.source import Source, read_source
+from ci_tool.survey.test_setup import SetupMaker
 from ci_tool.wheels.pins.places import Survey, split_where
-
-# A call that asks for the version of an installed package, with that package's name.
-_ASKS_FOR_A_VERSION = re.compile(r"""(?:version|get_distribution)\(\s*["']?([\w.-]+)["']?\s*\)""")
 
 
 def read_project(folder: Path) -> ProjectSurvey:
@@ -67,13 +61,13 @@ def _survey_tests(
     finder = ObstacleFinder(graph, packaging, declared)
     survey.obstacles = {test: obstacle for test in chosen if (obstacle := finder.obstacle_of(test))}
 
-    on_cpu = [test for test in chosen if test not in survey.obstacles]
+    on_cpu = [test for test in chosen if test not in survey.obstacles or survey.obstacles[test].free_tests]
     on_several_gpus = [test for test, obstacle in survey.obstacles.items() if obstacle.needs_several_gpus]
-    on_one_gpu = [test for test in chosen if test not in on_several_gpus]
-    maker = _SetupMaker(graph, packaging, declared, all_tests)
+    maker = SetupMaker(graph, packaging, declared, all_tests, survey.obstacles)
     survey.on_cpu = maker.setup_for(on_cpu, on_gpu=False)
-    survey.on_one_gpu = maker.setup_for(on_one_gpu, on_gpu=True, has_obstacles=on_one_gpu != on_cpu)
-    survey.on_several_gpus = maker.setup_for(on_several_gpus, on_gpu=True, has_obstacles=True)
+    survey.on_one_gpu = maker.setup_for([test for test in chosen if test not in on_several_gpus], on_gpu=True)
+    survey.on_several_gpus = maker.setup_for(on_several_gpus, on_gpu=True)
+    _choose_python(survey, packaging)
 
     modules = graph.outside_modules(graph.loaded_by(on_cpu, only_certain=True), only_certain=True)
     undeclared = sorted(filter(declared.is_undeclared, modules))
@@ -85,6 +79,18 @@ def _survey_tests(
         survey.doubts.append(
             "Whether the stages on a GPU have all that their tests need, such as models, a container or more time."
         )
+
+
+def _choose_python(survey: ProjectSurvey, packaging: Packaging) -> None:
+    """Give the tests another Python than ci-tool's if the project asks for one, and this machine has it."""
+    version = packaging.other_python()
+    if version is None:
+        return
+    if shutil.which(f"python{version}"):
+        survey.python = version
+        survey.doubts.append(f"Whether your runners have Python {version}, which the project asks for.")
+    else:
+        survey.doubts.append(f"Whether the tests can do without Python {version}, which this machine lacks.")
 
 
 def _choose_tests(survey: ProjectSurvey, graph: ImportGraph, settings: test_files.PytestSettings) -> list[Path]:
@@ -104,54 +110,3 @@ def _choose_tests(survey: ProjectSurvey, graph: ImportGraph, settings: test_file
                 f"Whether to run {plural(len(tests), 'test file')} {kind}, such as {min(tests)}. No stage does."
             )
     return chosen
-
-
-@dataclass(frozen=True)
-class _SetupMaker:
-    """Works out what a stage needs for some of the project's tests."""
-
-    graph: ImportGraph
-    packaging: Packaging
-    declared: DeclaredPackages
-    all_tests: list[Path]
-
-    def setup_for(self, tests: list[Path], *, on_gpu: bool, has_obstacles: bool = False) -> TestSetup | None:
-        """Return the setup for these test files, or None if there are none."""
-        if not tests:
-            return None
-        graph = self.graph
-        loaded = graph.loaded_by(tests)
-        certain = graph.loaded_by(tests, only_certain=True)
-        modules = graph.outside_modules(certain, only_certain=True) | graph.outside_modules(graph.with_conftests(tests))
-        if not self.declared.main_files:  # then no file brings what the source imports on first use
-            modules |= graph.outside_modules(loaded)
-        installs = self.declared.installs_for(modules, has_nvcc=on_gpu and has_obstacles)
-        needs_a_build = (has_obstacles and self.packaging.compiles_in) or self._needs_to_be_installed(certain)
-
-        module_names = {test.relative_to(graph.root_of(test)) for test in tests}
-        has_namesakes = len(module_names) < len(tests)
-        roots = {root for path in loaded for root in graph.dependencies(path).roots} - {Path()}  # pytest adds that
-        if not has_namesakes:  # it then adds those of the tests too
-            roots -= set(map(graph.root_of, graph.with_conftests(tests)))
-        return TestSetup(
-            files=tests,
-            suites=test_files.as_suites(tests, set(self.all_tests).difference(tests)),
-            requirement_files=installs.files,
-            packages=installs.packages,
-            python_path=sorted(filter(test_files.can_be_named, roots)),
-            project_to_install=self.packaging.folder if needs_a_build else None,
-            has_namesakes=has_namesakes,
-        )
-
-    def _needs_to_be_installed(self, loaded: Sequence[Path]) -> bool:
-        """Whether these files need what only an install makes: a generated module, or the package's metadata."""
-        own_names = {"__name__", "__package__", self.packaging.name}
-        own_names.update(path.parent.name for path in loaded if path.name == "__init__.py")
-        own_names = set(map(canonicalize_name, own_names))
-        for path in loaded:
-            text = self.graph.texts[path]
-            asked_for = map(canonicalize_name, _ASKS_FOR_A_VERSION.findall(text))
-            needs_metadata = not own_names.isdisjoint(asked_for) and "NotFound" not in text
-            if needs_metadata or any(self.graph.dependencies(path).missing.values()):
-                return True
-        return False

@@ -97,7 +97,7 @@ def _stages(workflow: str, survey: ProjectSurvey) -> Iterator[list[str]]:
             f"- name: {CPU_STAGE}",
             "  level: host",
             "  accept_needs_gpu: true",
-            *_setup_lines(survey.on_cpu),
+            *_setup_lines(survey.on_cpu, survey.python),
         ]
     if survey.on_one_gpu:
         first, *others = _gpu_types(workflow)
@@ -107,7 +107,7 @@ def _stages(workflow: str, survey: ProjectSurvey) -> Iterator[list[str]]:
             f"  name: {CPU_STAGE}-{first}",
             f"  gpu: {first}",
             "  level: gpu",
-            *_setup_lines(survey.on_one_gpu),
+            *_setup_lines(survey.on_one_gpu, survey.python),
             *(f"- {{<<: *on-a-gpu, name: {CPU_STAGE}-{gpu}, gpu: {gpu}}}" for gpu in others),
         ]
     if survey.on_several_gpus:
@@ -116,7 +116,7 @@ def _stages(workflow: str, survey: ProjectSurvey) -> Iterator[list[str]]:
             f"  gpu: {_SEVERAL_GPUS}",
             "  gpus: 2",
             "  level: gpu",
-            *_setup_lines(survey.on_several_gpus),
+            *_setup_lines(survey.on_several_gpus, survey.python),
         ]
 
 
@@ -126,7 +126,9 @@ def _gpu_types(workflow: str) -> list[str]:
     return [stage.gpu for stage in built_in.stages if stage.gpu and stage.needs_gpu and stage.gpus == 1]
 
 
-def _setup_lines(setup: TestSetup) -> Iterator[str]:
+def _setup_lines(setup: TestSetup, python: str | None) -> Iterator[str]:
+    if python:
+        yield f"  python: {python}"
     requirement_files = list(setup.requirement_files)
     if setup.project_to_install:
         requirement_files.append(str(INSTALL_FILE))
@@ -134,6 +136,8 @@ def _setup_lines(setup: TestSetup) -> Iterator[str]:
     yield from _list_lines("with", setup.packages)
     if setup.python_path:
         yield f"  env: {{PYTHONPATH: {_scalar(':'.join(map(str, setup.python_path)))}}}"
+    if setup.may_skip_flashinfer:
+        yield "  flashinfer_optional: true  # the source does not show that these tests get as far as importing it"
     if setup.has_namesakes:
         yield from _list_lines("pytest_args", ["--import-mode=importlib"])
     yield from _list_lines("suites", list(map(_suite_name, setup.suites)))

@@ -32,7 +32,7 @@ def test_the_written_stages_pass_with_the_pin_and_fail_with_a_wheel_that_breaks_
     mirror.publish(wheels.flashinfer("0.6.0", KERNEL), broken, scipy)
     for name, text in PROJECT.items():
         tool.write(f"project/{name}", text)
-    chosen = ("0.6.0, in pyproject.toml", "runs 1 file at the host level", "test_model.py downloads a model")
+    chosen = ("0.6.0, in pyproject.toml", "runs tests/test_numbers.py at the host", "test_model.py downloads a model")
     tool("init", "project", "--source", "ci-tool").expect(0, *chosen, "Could not tell")
 
     tool.folder /= "project"

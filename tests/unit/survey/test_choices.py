@@ -1,5 +1,6 @@
 """What a survey finds in a project, and where it lets each test run."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -110,7 +111,7 @@ FIXTURE = "@pytest.fixture{}\ndef server(): subprocess.Popen(['serve'])"
         ("# mp.spawn(work)\nif __name__ == '__main__': mp.spawn(work)", {}, None),
         ("from engine.model import Model\nModel().load()", {"engine/model.py": LOADER}, "downloads a model"),
         ("from engine.model import Model\nModel()", {"engine/model.py": LOADER}, None),
-        ("def test_b(server): ...", {"conftest.py": FIXTURE.format("")}, "starts or calls a server"),
+        ("def test_it(server): ...", {"conftest.py": FIXTURE.format("")}, "starts or calls a server"),
         ("", {"conftest.py": FIXTURE.format("(autouse=True)")}, "starts or calls a server"),
         ("", {"conftest.py": FIXTURE.format("")}, None),
         ("flashinfer.trtllm_batch_decode_with_kv_cache()", {}, "needs files that FlashInfer downloads"),
@@ -133,6 +134,38 @@ def test_why_a_test_runs_only_on_a_gpu(survey, code, files, reason):
         assert found.on_cpu is None
         assert f"tests/test_a.py {reason}" in describe(found)
         assert (found.on_one_gpu or found.on_several_gpus).files == [Path("tests/test_a.py")]
+
+
+MIXED = """
+from flashinfer import rmsnorm as norm
+@triton.jit
+def store(): ...
+class Base:
+    def setUp(self): X.from_pretrained("m")
+class TestModel(Base):
+    def test_a(self): norm()
+class TestNorm:
+    def test_a(self): norm()
+def test_store(): store[1]()
+def test_store_and_norm(): store[1](); norm()
+"""
+
+
+def test_of_a_mixed_file_the_other_tests_run_on_a_cpu(survey):
+    found = survey({"tests/test_a.py": MIXED})
+    assert names(found.on_cpu.suites) == ["tests/test_a.py::TestNorm", "tests/test_a.py::test_store_and_norm"]
+    assert names(found.on_one_gpu.suites) == ["tests"]
+
+
+@pytest.mark.parametrize(("allowed", "python"), [(">=3.10", None), (">=3.18", "3.18"), ("<3.11", "3.10"), ("?", None)])
+def test_the_tests_get_a_python_that_the_project_allows(survey, monkeypatch, allowed, python):
+    monkeypatch.setattr(shutil, "which", lambda name: name)
+    assert survey({"pyproject.toml": f"project.requires-python = '{allowed}'", "test_a.py": USES_IT}).python == python
+
+
+@pytest.mark.parametrize(("code", "may_skip"), [("import flashinfer", False), ("def f():\n import flashinfer", True)])
+def test_a_stage_has_to_import_flashinfer_if_its_tests_surely_do(survey, code, may_skip):
+    assert survey({"engine.py": code, "test_a.py": f"import engine{TEST}"}).on_cpu.may_skip_flashinfer == may_skip
 
 
 def test_a_test_that_loads_a_whole_engine_runs_only_on_a_gpu(survey, monkeypatch):
