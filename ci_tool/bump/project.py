@@ -1,5 +1,6 @@
 """Finds a project's folder, and reads the pins that a bump is about."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -39,25 +40,28 @@ class Project:
         return (self.root / name).resolve()
 
 
-def read_project(path: Path, *, only_this_file: bool) -> Project:
+def read_project(path: Path, pin_file: str | None) -> Project:
     """Read the project that is in a folder, or that a file belongs to. Raises NotPinned if it has no exact pin.
 
-    A file decides which version is the old one. With `only_this_file`, the pins in other files stay as they are.
+    If `path` is a file, only its pins move. In a folder, config.yaml's `pin_file` decides which version is the old one.
     """
-    if not path.exists():
-        raise UsageError(f"{path} does not exist", "Correct --project, or pin_file in config.yaml.")
     if path.is_dir():
         root = path.resolve()
-        survey = survey_project(root)
-        project = Project(root, whole=survey, chosen=survey, only_chosen_move=False)
+        deciding = path / (pin_file or "")
     else:
-        file = path.parent.resolve() / path.name
-        root = _root_above(file)
-        chosen = survey_project(root, only=str(file.relative_to(root)))
-        project = Project(root, whole=survey_project(root), chosen=chosen, only_chosen_move=only_this_file)
-    if not project.chosen.places:
-        raise _no_pin(project.chosen, path)
-    return project
+        root = _root_above(path.parent.resolve() / path.name)
+        deciding = path
+    if not deciding.exists():
+        raise UsageError(f"{deciding} does not exist", "Correct --project, or pin_file in config.yaml.")
+    if deciding.is_dir():
+        root = deciding.resolve()
+        whole = chosen = survey_project(root)
+    else:
+        whole = survey_project(root)
+        chosen = survey_project(root, only=os.path.relpath(deciding.parent.resolve() / deciding.name, root))
+    if not chosen.places:
+        raise _no_pin(chosen, deciding)
+    return Project(root, whole=whole, chosen=chosen, only_chosen_move=not path.is_dir())
 
 
 def _root_above(file: Path) -> Path:

@@ -40,6 +40,7 @@ def bump(*, dry_run: bool, as_json: bool, **values: Any) -> None:
     from ci_tool.base.spec import parse_spec
     from ci_tool.bump.pipeline import bump_project
     from ci_tool.bump.project import read_project
+    from ci_tool.config.project import FOLDER
     from ci_tool.config.settings import load_settings, with_settings
     from ci_tool.report import github_actions
 
@@ -49,8 +50,10 @@ def bump(*, dry_run: bool, as_json: bool, **values: Any) -> None:
         raise UsageError(
             f"--to cannot be `{kind}`", f"Give the version, which `ci-tool resolve --flashinfer {kind}` prints."
         )
-    options = with_settings(typed, load_settings(None))
-    project = read_project(options.project or Path(), only_this_file=typed.project is not None)
+    path = typed.project or Path()
+    settings = load_settings(path / FOLDER if path.is_dir() else None)
+    options = with_settings(typed, settings)
+    project = read_project(path, settings.pin_file)
     progress = Progress()
     # The project's text may look like a workflow command.
     with github_actions.stop_commands():

@@ -64,6 +64,16 @@ def test_a_dry_run_from_an_unlisted_version_to_one_that_cannot_be_resolved(tool)
     assert "absent" in answer["warnings"][0]
 
 
+def test_a_project_in_another_folder_has_its_own_configuration(tool):
+    tool.write("app/.ci-tool/config.yaml", "pin_file: requirements/cuda.txt")
+    tool.write("app/requirements/cuda.txt", "flashinfer-python==0.6.1")
+    tool.write("app/requirements/legacy.txt", "flashinfer-python==0.5.0")
+    tool.write("app/Dockerfile", "ARG FLASHINFER_VERSION=0.6.1")
+    answer = tool("bump", "--to", "0.7.0", "--project", "app", "--json").expect(0).json
+    assert [line["file"] for line in answer["changes"]] == ["Dockerfile", "requirements/cuda.txt"]
+    assert [line["file"] for line in answer["left"]] == ["requirements/legacy.txt"]
+
+
 @pytest.mark.parametrize(
     ("spec", "code", "phrase"),
     [

@@ -18,10 +18,10 @@ def root(tmp_path, monkeypatch):
 def plan(root):
     """Write these files, given as text or bytes by name, and return the edits that move them to a version."""
 
-    def plan(files, to="0.7.0", project=".", *, only_this_file=False):
+    def plan(files, to="0.7.0", project=".", pin_file=None):
         for name, content in files.items():
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             (root / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return plan_edits(read_project(root / project, only_this_file=only_this_file), Version(to))
+        return plan_edits(read_project(root / project, pin_file), Version(to))
 
     return plan

@@ -51,15 +51,14 @@ def test_what_git_ignores_is_neither_changed_nor_listed(plan, root):
 
 
 @pytest.mark.parametrize(
-    ("only_this_file", "changed", "left"),
+    ("choice", "changed", "left"),
     [
-        (False, ["Dockerfile", "base.pins", "requirements/cuda.txt"], ["requirements/rocm.txt"]),
-        (True, ["base.pins", "requirements/cuda.txt"], ["Dockerfile", "requirements/rocm.txt"]),
+        ("pin_file", ["Dockerfile", "base.pins", "requirements/cuda.txt"], ["requirements/rocm.txt"]),
+        ("project", ["base.pins", "requirements/cuda.txt"], ["Dockerfile", "requirements/rocm.txt"]),
     ],
-    ids=["pin_file", "--project"],
 )
-def test_a_file_chooses_among_several_versions(plan, only_this_file, changed, left):
-    edits = plan(SEVERAL, project="requirements/cuda.txt", only_this_file=only_this_file)
+def test_a_file_chooses_among_several_versions(plan, choice, changed, left):
+    edits = plan(SEVERAL, **{choice: "requirements/cuda.txt"})
     assert (files_of(edits.changes), files_of(edits.left), edits.other_lines) == (changed, left, [])
 
 
