@@ -66,7 +66,8 @@ def test_it(timed):
 @pytest.mark.slow
 def test_the_repro_keeps_the_threshold_and_a_waiver_lets_it_through(compare, tool):
     slower = speed.wheel("0.7.0", plan="1.05")
-    [failure] = compare(slower, "--speed-threshold", "2%").expect(1).report["failures"]
+    red = compare(slower, "--speed-threshold", "2%").expect(1)
+    [failure] = red.report["failures"]
     assert tool.reproduce(failure).expect(1).report["failures"][0]["cause"] == failure["cause"]
 
     waiver = {"test": "test_it.py", "category": "slowdown", "reason": "Known", "expires": "2099-01-31"}
@@ -74,6 +75,9 @@ def test_the_repro_keeps_the_threshold_and_a_waiver_lets_it_through(compare, too
     waived = compare(slower, "--speed-threshold", "2").expect(0)
     assert (waived.outcomes["test_decode"], waived.report["waivers"][0]["status"]) == ("waived", "used")
     assert compare(slower).expect(0).report["waivers"][0]["status"] == "unneeded"
+    [offered] = [line for line in red.stdout.splitlines() if line.startswith("  - {cause: ")]
+    tool.write(".ci-tool/waivers.yaml", offered)
+    compare(slower, "--speed-threshold", "2").expect(0, "1 waived")
 
 
 @pytest.mark.slow

@@ -6,7 +6,7 @@ import re
 import pytest
 import yaml
 
-from harness import wheels
+from harness import tiny_suites, wheels
 
 FILE = ".ci-tool/waivers.yaml"
 TESTS = """
@@ -82,6 +82,37 @@ def test_a_workflow_passes_with_the_waivers_of_its_source_its_tests_and_its_comm
     args = ("run", "--workflow", "pre-merge", "--disable-fail-fast", "--flashinfer", wheel, "--reruns", "0")
     red = tool(*args).expect(1)
     assert red.report["failures"][0]["tests"] == ["own/test_it.py::test_gone"]
+    paste(*waivers_in(red.stdout))
+    tool(*args).expect(0)
+
+
+@pytest.mark.slow
+def test_a_red_night_leads_with_the_projects_tests_and_its_waivers_cover_every_witness(tool, paste, tmp_path):
+    uses = "import flashinfer\ndef test_ok(): flashinfer.launch()\ndef test_gone(): flashinfer.gone()\n"
+    uses += "def test_odd(): flashinfer.odd()\n"
+    tiny_suites.install_suites(tool, rope=uses)
+    tool.suite_folder("own", uses)
+    tool.write("app/a.py", "import flashinfer\nflashinfer.gone()")
+    stages = [
+        {"name": "Suites", "suites": ["rope"]},
+        {"name": "Own", "suites": ["own"]},
+        {"name": "Source", "impact": "app"},
+    ]
+    tool.write(".ci-tool/workflows/pre-merge.yaml", yaml.dump({"stages": stages}))
+    old = tiny_suites.wheel("0.6.0", on_import="def gone(): ...\ndef odd(): ...").save(tmp_path)
+    new = tiny_suites.wheel("0.7.0", on_import="def odd(): raise KeyError('odd')").save(tmp_path)
+    args = ("run", "--workflow", "pre-merge", "--disable-fail-fast", "--flashinfer", new, "--baseline", old)
+
+    red = tool(*args, "--reruns", "0").expect(1)
+    print(red.stdout)
+    assert len(red.report["failures"]) == 2
+    for failure in red.report["failures"]:
+        own, built_in = failure["tests"]
+        assert own.startswith("own/")
+        assert own in failure["repro"]
+        bug_report = (red.out / failure["bug_report"]).read_text()
+        assert built_in in bug_report
+        assert "own/" not in bug_report
     paste(*waivers_in(red.stdout))
     tool(*args).expect(0)
 
