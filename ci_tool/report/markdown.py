@@ -101,7 +101,7 @@ def cause_blocks(failure: Failure, report: Report, *, depth: int) -> list[str]:
         parts.append(details("How it showed", [summary.describe_part(part) for part in failure.parts]))
     if failure.stack:
         parts.append(details("Stack", failure.stack.splitlines()))
-    if failure.tests:
+    if len(failure.tests) > summary.FIRST_FEW:
         tests = failure.tests[:_MOST_TESTS]
         if len(failure.tests) > _MOST_TESTS:
             tests.append(f"and {len(failure.tests) - _MOST_TESTS} more in report.json")

@@ -23,7 +23,7 @@ from ci_tool.report.model import (
 
 _SHARD_ENDINGS = {"pass": "passed", "fail": "failed", "error": "could not test", None: "no report"}
 _SHORT_HASH = 12  # characters
-_FIRST_FEW = 3  # tests or lines
+FIRST_FEW = 3  # tests or lines
 _ACTION_TITLES = {"upstream": "What upstream should do", "project": "What the project can do"}
 
 
@@ -100,7 +100,8 @@ def facts(report: Report) -> list[FactLine]:
         rows.append(FactLine("kernels", _describe_kernels(report.kernels)))
     rows += [FactLine("stages", text) for text in _describe_shards(report) + describe_levels(report)]
     rows += [FactLine("partly", reason) for reason in report.partial]
-    rows += [FactLine("waiver", text) for text in map(_describe_waiver, report.waivers) if text]
+    waivers = [_describe_waiver(use, report) for use in report.waivers]
+    rows += [FactLine("waiver", text) for text in waivers if text]
     rows += [FactLine("conflict", conflict) for conflict in report.conflicts]
     rows += [FactLine("warning", warning) for warning in report.warnings]
     return rows
@@ -147,9 +148,9 @@ def cause_title(failure: Failure) -> str:
 
 def first_few(names: Sequence[str]) -> str:
     """Name the first tests or lines, and count the others."""
-    text = ", ".join(names[:_FIRST_FEW])
-    if len(names) > _FIRST_FEW:
-        text += f" and {len(names) - _FIRST_FEW} more"
+    text = ", ".join(names[:FIRST_FEW])
+    if len(names) > FIRST_FEW:
+        text += f" and {len(names) - FIRST_FEW} more"
     return text
 
 
@@ -272,7 +273,7 @@ def _describe_shards(report: Report) -> list[str]:
     return [f"{ending}: {', '.join(names)}" for ending, names in names_by_ending.items()]
 
 
-def _describe_waiver(use: WaiverUse) -> str | None:
+def _describe_waiver(use: WaiverUse, report: Report) -> str | None:
     """Return a line about a waiver, or None if its status is not worth one."""
     tests = plural(len(use.tests), "test")
     if use.status == "used":
@@ -283,6 +284,8 @@ def _describe_waiver(use: WaiverUse) -> str | None:
         return f"{use.where} expired on {use.expires}"
     if use.status == "unneeded":
         return f"{use.where} is no longer needed: {use.test} passed"
+    if use.status == "unproven" and any(failure.ids.intersection(use.cause) for failure in report.failures):
+        return f"{use.where} does not cover {waived_thing(use)}. Replace it with the waiver that is offered below"
     if use.status == "unproven" and use.cause:
         return f"{use.where} covered nothing here. Remove it if the tests that had {waived_thing(use)} have run"
     return None

@@ -69,7 +69,7 @@ def show(report: Report, folder: Path | None) -> None:
     for failure in report.failures[:_MOST_CAUSES]:
         _show_cause(screen, failure, report)
         if folder and failure.bug_report:
-            screen.row("upstream", f"a report to paste is in {folder}/{failure.bug_report}")
+            screen.row("bug", f"a report to paste into FlashInfer's tracker is in {folder}/{failure.bug_report}")
         _show_waiver(screen, failure, report)
 
     screen.print()

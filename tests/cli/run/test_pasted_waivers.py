@@ -104,7 +104,6 @@ def test_a_red_night_leads_with_the_projects_tests_and_its_waivers_cover_every_w
     args = ("run", "--workflow", "pre-merge", "--disable-fail-fast", "--flashinfer", new, "--baseline", old)
 
     red = tool(*args, "--reruns", "0").expect(1)
-    print(red.stdout)
     assert len(red.report["failures"]) == 2
     for failure in red.report["failures"]:
         own, built_in = failure["tests"]

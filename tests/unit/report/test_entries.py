@@ -6,7 +6,7 @@ import pytest
 
 from ci_tool.base.yaml_document import InMemoryFile
 from ci_tool.config.waivers import WaiverScope, load_waivers
-from ci_tool.report import markdown, terminal
+from ci_tool.report import markdown, summary, terminal
 from ci_tool.report.combining import combined, for_upstream, in_order
 from ci_tool.report.model import Failure, Report
 from ci_tool.report.pages import run as page
@@ -78,6 +78,13 @@ def test_a_waiver_is_for_few_wheels_and_two_weeks(tested, fields, covered, not_c
     assert (list(waiver.cause), str(waiver.expires)) == (IDS, reports.night(19))
     wheels = [tested, *covered, *not_covered]
     assert [wheel for wheel in wheels if waiver.applies_to(WaiverScope(wheel, [], None))] == [tested, *covered]
+
+
+@pytest.mark.parametrize(("named", "advice"), [(IDS[0], "Replace it"), (IDS[1], "Remove it")])
+def test_a_waiver_that_covers_nothing_is_told_from_one_with_the_id_of_a_heading(named, advice):
+    use = {"where": "w:1", "cause": [named], "test": "*", "category": "*", "reason": "r", "expires": "2999-01-01"}
+    report = red_night(failure(OWN, cause=IDS[0]), waivers=[use | {"status": "unproven"}])
+    assert advice in dict(summary.facts(report))["waiver"]
 
 
 def test_both_parties_actions_stand_side_by_side(capsys, monkeypatch):
