@@ -103,7 +103,8 @@ VARIABLES = [
                 "CI_TOOL_ATTEMPT",
                 meaning="Why the test runs: `test` at first, and `retry`, `rerun` or `baseline` in an "
                 "[experiment](blame.md). A suite may first have a `rehearsal`, to find its kernels. "
-                "It is `timing` while [speed is compared](compare-speed.md).",
+                "It is `timing` while [speed is compared](compare-speed.md), and `script` while one is made for a "
+                "[bug report](bug-reports.md).",
             ),
             Variable("CI_TOOL_COMPARE_SPEED", meaning="`1` in a run that [compares speed](compare-speed.md)."),
             Variable(

@@ -36,6 +36,10 @@ def install() -> None:
         from .coverage import caches
 
         caches.install()
+    if EnvVar.STEPS in AT_START:  # for a case's child processes. A pytest does this again, once it has its own finder
+        from .steps import rewriting
+
+        rewriting.install()
     _watch_imports(executor)
 
 

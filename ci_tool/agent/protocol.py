@@ -21,7 +21,7 @@ class EnvVar:
 
     LEVEL = "CI_TOOL_LEVEL"  # the level's name. The agent itself goes by EXECUTION
     ARCH = "CI_TOOL_ARCH"  # the architecture of the imitated card
-    ATTEMPT = "CI_TOOL_ATTEMPT"  # why the command runs: test, retry, rerun, baseline, rehearsal or timing
+    ATTEMPT = "CI_TOOL_ATTEMPT"  # why the command runs: test, retry, rerun, baseline, rehearsal, timing or script
     COMPARE_SPEED = "CI_TOOL_COMPARE_SPEED"  # set to 1 if the run compares the speed of two wheels
 
     # The CLI sets these for every command.
@@ -38,6 +38,9 @@ class EnvVar:
     KERNEL_CALLS = "CI_TOOL_KERNEL_CALLS"  # the file to which the agent appends each `CallRecord`
     FOR_THE_EMULATOR = "CI_TOOL_FOR_THE_EMULATOR"  # this rehearsal names the modules for a run at `emulate`
     CALLS = "CI_TOOL_CALLS"  # the file to which the agent appends each `CallsOfTest`
+    STEPS = "CI_TOOL_STEPS"  # the file to which the agent appends each `Step`
+    STEPS_OF = "CI_TOOL_STEPS_OF"  # the folder of the suites, whose code makes those steps
+    SCRIPT = "CI_TOOL_SCRIPT"  # the file that suites/run_script.py is to run
     GPU_PART = "CI_TOOL_PART"  # which of the GPUs that share a job's tests this command uses, from 0
     FORGIVEN_STEPS = "CI_TOOL_FORGIVEN_STEPS"  # the numbers of the steps that are to exit with 0 on an exception
     LEFTOVERS = "CI_TOOL_LEFTOVERS"  # `LeftoverSettings`, as JSON
@@ -535,3 +538,42 @@ class CallsOfTest(TypedDict):
     checked: list[tuple[str, str, int | None]]  # the direct calls whose results it compares where kernels run
     checked_at_host: list[tuple[str, str, int | None]]  # those that need no kernel for that
     suits_the_emulator: bool  # no mark leaves its numbers to a real card
+
+
+# The lines of the file that EnvVar.STEPS names, from which the script of a bug report is made.
+
+StepKind = Literal[
+    "flashinfer",  # a call of FlashInfer
+    "import",  # `from ... import`
+    "lookup",  # an attribute is read or set, or a module is imported by its name
+    "torch",  # an operation on tensors, or on a generator, a stream or a graph
+    "setting",  # a change that holds for the whole process
+    "part",  # an item of another step's result
+    "block",  # the head of a `with`
+    "form-check",  # the failed check of a shape and a dtype
+    "reference-check",  # the failed comparison of a result with its reference
+    "element-check",  # the same for a few elements, whose expected values are written out
+]
+
+
+class _StepDetails(TypedDict, total=False):
+    obstacle: str  # a value in its code that Python source cannot hold, such as "a path"
+    exact: str  # other code for the same tensor, which needs no earlier step
+    similar: str  # such code for a tensor with other values
+    parameters: dict[str, str]  # the names that it has for its arguments, by their ids
+    position: tuple[int, int]  # of a part of a tuple: its index, and the tuple's length
+    claim: str  # how the message of a check begins
+
+
+class Step(_StepDetails):
+    """One thing that a built-in case has done. `steps/recorder.py` says what a place is."""
+
+    id: str  # which is also the variable for its result in the code of later steps
+    kind: StepKind
+    code: str
+    has_ended: bool  # otherwise it has raised an error, or has ended the process
+    in_a_test: bool  # and not while the test's file was imported
+    blocks: list[str]  # the steps of the `with` blocks around it, from the outermost on
+    reads: list[str]  # places
+    changes: list[str]
+    names: dict[str, str]  # what the case calls the results of some steps, by their ids

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from .events import launch_count
 from .executors.without_gpu import compiling_dsl_kernels
@@ -20,6 +20,8 @@ __all__ = [
     "lists_modules",
     "missing_device",
     "note_compared",
+    "note_wrong_form",
+    "note_wrong_values",
     "triton_fault",
     "was_written_by_kernels",
 ]
@@ -63,3 +65,19 @@ def note_compared(result: object, *, at_every_level: bool) -> None:
     """Say that the test compares a result with a reference: at every level, or wherever kernels run."""
     for listener in comparison_listeners:
         listener(result, at_every_level=at_every_level)
+
+
+def note_wrong_form(claim: str, actual: object, shape: Sequence[int | None] | None, dtype: object) -> None:
+    """Say that a result has failed the check of its shape and dtype, in case a script is being made."""
+    if EnvVar.STEPS in AT_START:
+        from .steps import checks
+
+        checks.note_wrong_form(claim, actual, shape, dtype)
+
+
+def note_wrong_values(claim: str, actual: object, expected: object, bound: object, excess: object) -> None:
+    """Say that a result differs from its reference, in case a script is being made."""
+    if EnvVar.STEPS in AT_START:
+        from .steps import checks
+
+        checks.note_wrong_values(claim, actual, expected, bound, excess)

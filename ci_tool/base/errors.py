@@ -71,6 +71,10 @@ class SetupFailure(CiToolError):
         self.key = key  # what tells this cause from others, if triage diagnosed it
 
 
+class ImportFailure(SetupFailure):
+    """This wheel was installed, and `import flashinfer` fails."""
+
+
 class NotInstallable(SetupFailure):
     """This wheel cannot be installed."""
 

@@ -4,7 +4,7 @@ from ci_tool.base.text import plural, shorten
 from ci_tool.report import speed, summary
 from ci_tool.report.level_summary import NOT_RUN
 from ci_tool.report.markdown import as_text, code_block, details, evidence_block, fact_list, slowdown_table
-from ci_tool.report.model import Failure, Measurement, Report, WheelInfo, level_named
+from ci_tool.report.model import Failure, Measurement, Report, Script, WheelInfo, level_named
 
 _MOST_TESTS = 10
 _LONGEST_EVIDENCE_IN_TITLE = 120
@@ -38,7 +38,8 @@ def render(failure: Failure, report: Report) -> str:
     lines.append(fact_list(summary.bisection(failure.bisection) or changes))
 
     lines += ["", "## Environment", "", *_environment_lines(failure, report)]
-    lines += ["", "## To reproduce", "", f"With ci-tool {report.tool_version}:", "", code_block(failure.repro, "sh")]
+    lines += ["", "## To reproduce", "", *_script_lines(failure.script, bad)]
+    lines += [f"With ci-tool {report.tool_version}:", "", code_block(failure.repro, "sh")]
     if failure.tests:
         lines += ["", details("Tests", _first_tests(failure.tests))]
     return "\n".join(lines)
@@ -50,6 +51,37 @@ def _baseline_of(failure: Failure, report: Report) -> WheelInfo:
     if failure.measurement and report.baseline_of(failure.measurement) != report.baseline.version:
         return WheelInfo(version=report.baseline_of(failure.measurement), url="")
     return report.baseline
+
+
+def _script_lines(script: Script | None, bad: WheelInfo) -> list[str]:
+    """Return the script with what is known about it, or else the reason why there is none."""
+    if script is None:
+        return ["There is no standalone script. ci-tool makes one only from a built-in case, at the end of a run.", ""]
+    if script.code is None:
+        return [as_text(f"There is no standalone script. {script.obstacle}"), ""]
+    return [as_text(_what_was_confirmed(script, bad)), "", code_block(script.code, "python"), ""]
+
+
+def _what_was_confirmed(script: Script, bad: WheelInfo) -> str:
+    if script.test is None:
+        return f"This import failed on {bad.version} and worked on {script.baseline}, before any test ran."
+    text = (
+        f"This script was made from the case {script.test}, and needs only torch and FlashInfer. "
+        f"ci-tool ran it {_where_it_ran(script)}. "
+        f"It failed on {bad.version} as the case does, and passed on {script.baseline}."
+    )
+    if not level_named(script.level).on_gpu:
+        text += " It has not been run on a GPU."
+    return text
+
+
+def _where_it_ran(script: Script) -> str:
+    level = level_named(script.level)
+    if level.on_gpu:
+        return f"on a GPU of arch {script.arch}"
+    if level.emulates:
+        return "at level emulate, on an emulator of sm_80"
+    return f"at level {level.name}, as on a card of arch {script.arch}, where no kernel runs"
 
 
 def _method(failure: Failure, measurement: Measurement) -> str:

@@ -92,6 +92,7 @@ def failure_of_start(
         level=level,
         arch=arch,
         repro=commands.for_start(level=level, arch=arch),
+        script=start.script,
     )
 
 

@@ -1,6 +1,6 @@
 """One run, from a spec to a verdict.
 
-    resolve -> install -> import -> test -> rerun -> baseline -> time -> build the report -> decide
+    resolve -> install -> import -> test -> rerun -> baseline -> time -> scripts -> build the report -> decide
 
 Each step takes what it needs and returns a value, which this file keeps in the RunState. The tests and the experiments
 write into the JobRuns of a Round as they go. The report is built from that state alone: at the end, at each checkpoint,
@@ -30,6 +30,7 @@ from ci_tool.run.kernels.setup import prune_store, summarize_builds
 from ci_tool.run.prepare import Installation, PreparedTarget, install, prepare_target, resolve
 from ci_tool.run.request import NO_BASELINE, RunRequest
 from ci_tool.run.rounds import Round
+from ci_tool.run.scripts.making import add_scripts, examples_in
 from ci_tool.run.spare_imports import can_import_ahead
 from ci_tool.run.speed.baseline_modules import build_for_a_gpu_job, warn_of_unlike_compilers
 from ci_tool.run.speed.comparison import NoWorkload, compare_speed, require_a_baseline
@@ -88,6 +89,7 @@ def _test_at_one_level(context: RunContext, installation: Installation, state: R
             state.warnings += build_for_a_gpu_job(round_.runs, round_.runner, source)
     if context.request.speed.compare_speed:
         _compare_speed(round_, source, state)
+    _make_scripts(round_, source, state)
     prune_store(prepared.target, context.request)
     return prepared
 
@@ -166,6 +168,15 @@ def _compare_speed(round_: Round, source: BaselineSource, state: RunState) -> No
         state.warnings.append(f"Not tested: {obstacle.message}.")
     else:
         state.warnings += warn_of_unlike_compilers(round_.prepared.target, source)
+
+
+def _make_scripts(round_: Round, source: BaselineSource, state: RunState) -> None:
+    """Make the scripts for the bug reports. This comes last, so that it takes no time from what decides the verdict."""
+    examples = examples_in(round_.runs)
+    if examples and not round_.context.request.policy.is_trial:
+        round_.save()
+        with state.timed("script"):
+            add_scripts(examples, round_.runner, source)
 
 
 def _import_ahead(round_: Round, failed: Sequence[JobTest], source: BaselineSource, state: RunState) -> None:

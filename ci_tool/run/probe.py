@@ -9,7 +9,7 @@ from packaging.requirements import Requirement
 from pydantic import BaseModel
 
 from ci_tool.agent.protocol import ProbeFacts
-from ci_tool.base.errors import CannotTest, ExitCode, SetupFailure
+from ci_tool.base.errors import CannotTest, ExitCode, ImportFailure, SetupFailure
 from ci_tool.base.process import describe_exit, heading, popen, stream
 from ci_tool.base.process_log import ProcessLog
 from ci_tool.base.spec import COMPANION
@@ -114,7 +114,7 @@ def explain_failure(probe: Probe, finding: Finding, *, unmet: list[str], log: Pa
     if probe.limit:
         return CannotTest(f"importing this wheel needs a real GPU: {probe.limit}", "Test it at --level gpu.")
     blame = _blame_for_import(finding, unmet)
-    return SetupFailure(
+    return ImportFailure(
         f"import flashinfer failed: {finding.evidence}",
         blame.advice,
         category=finding.category,

@@ -50,6 +50,7 @@ _NOT_INHERITED = (
     EnvVar.INSIDE_PYTEST,
     EnvVar.LEFTOVERS,
     EnvVar.PREBUILT,
+    EnvVar.STEPS,
     EnvVar.TEST,
     EnvVar.TRITON_FAULT,
 )

@@ -10,6 +10,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from kernelcheck.agent import note_wrong_form
+
 _ON_REQUEST = {"lse", "new_state"}  # templates do not always mark these as optional
 
 # Where a template says otherwise than its function's documentation, in every release that has it.
@@ -64,7 +66,9 @@ def find_mismatch(function_name: str, returned: Sequence[Any], declared: Sequenc
             return f"{name} is missing: got {len(returned)} of the {len(declared)} that its template declares"
         if _is_tensor(value) and not _has_form(value, output):
             actual = (tuple(value.shape), _dtype_name(value))
-            return f"{name} has the wrong shape or dtype: expected {(output.shape, output.dtype)}, got {actual}"
+            claim = f"{name} has the wrong shape or dtype"
+            note_wrong_form(claim, value, output.shape, output.dtype and f"torch.{output.dtype}")
+            return f"{claim}: expected {(output.shape, output.dtype)}, got {actual}"
     return None
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 # This goes by the documented variable, and not by whether the import below works. A missing agent must be an error,
@@ -87,3 +88,18 @@ def note_compared(result: object, *, at_every_level: bool = False) -> None:
     """Tell `ci-tool coverage` that the test compares this result with a reference, by default where kernels run."""
     if IS_PRESENT:
         suite_api.note_compared(result, at_every_level=at_every_level)
+
+
+def note_wrong_form(claim: str, actual: object, shape: Sequence[int | None] | None, dtype: object) -> None:
+    """Tell ci-tool which check is about to fail, for the script of a bug report. `claim` is how its message begins.
+
+    None stands for a size, a shape or a dtype that may be anything.
+    """
+    if IS_PRESENT:
+        suite_api.note_wrong_form(claim, actual, shape, dtype)
+
+
+def note_wrong_values(claim: str, actual: object, expected: object, bound: object, excess: object) -> None:
+    """Do the same for a comparison of values. `excess` is positive where an element is wrong, and more so if worse."""
+    if IS_PRESENT:
+        suite_api.note_wrong_values(claim, actual, expected, bound, excess)

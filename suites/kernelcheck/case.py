@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import pytest
 import torch
 
-from .agent import kernels_run, note_compared
+from .agent import kernels_run, note_compared, note_wrong_form, note_wrong_values
 
 SMALLEST_FP16 = 2.0**-24  # near 0, the error of a rounding is no longer relative
 # The first line of an error with which FlashInfer refuses a dtype.
@@ -121,7 +121,9 @@ class Case:
         expected_form = (tuple(shape), dtype or self.dtype)
         actual_form = (tuple(actual.shape), actual.dtype)
         if actual_form != expected_form:
-            raise AssertionError(f"{name} has the wrong shape or dtype: expected {expected_form}, got {actual_form}")
+            claim = f"{name} has the wrong shape or dtype"
+            note_wrong_form(claim, actual, *expected_form)
+            raise AssertionError(f"{claim}: expected {expected_form}, got {actual_form}")
 
     def check(
         self, name: str, actual: torch.Tensor, expected: Expected | Reference, dtype: torch.dtype | None = None
@@ -141,9 +143,10 @@ class Case:
         if actual.numel():
             self.tolerances_used.append(comparison.tolerance_used())
         if comparison.is_wrong.any():
+            claim = f"{name} differs from its reference"
+            note_wrong_values(claim, actual, expected.value, expected.bound, comparison.excess())
             raise AssertionError(
-                f"{name} differs from its reference: {comparison.describe()}; "
-                f"shape {tuple(actual.shape)}, {actual.dtype}, seed {self.seed}"
+                f"{claim}: {comparison.describe()}; shape {tuple(actual.shape)}, {actual.dtype}, seed {self.seed}"
             )
 
     def check_exactly(self, name: str, actual: torch.Tensor, expected: torch.Tensor) -> None:
@@ -153,7 +156,9 @@ class Case:
         note_compared(actual, at_every_level=True)
         comparison = _Comparison(actual, Expected(expected))
         if comparison.is_wrong.any():
-            raise AssertionError(f"{name} differs from its reference: {comparison.describe()}; seed {self.seed}")
+            claim = f"{name} differs from its reference"
+            note_wrong_values(claim, actual, expected, 0.0, comparison.excess())
+            raise AssertionError(f"{claim}: {comparison.describe()}; seed {self.seed}")
 
     def refused_or_right(self, name: str, call: Callable[[], torch.Tensor], expected: Expected | Reference) -> None:
         """Check a call with dtypes that FlashInfer need not support. It may refuse them, but not give wrong numbers."""
@@ -189,9 +194,13 @@ class _Comparison:
         shares = torch.where(self._error == 0, 0.0, self._error / self._bound)
         return float(_nan_as_infinity(shares).max())
 
+    def excess(self) -> torch.Tensor:
+        """Return how far each wrong element is beyond its bound, and -1 for the others."""
+        return torch.where(self.is_wrong, _nan_as_infinity(self._error - self._bound), -1.0)
+
     def describe(self) -> str:
         """Say how many elements are wrong, and show the one that is furthest beyond its bound."""
-        excess = torch.where(self.is_wrong, _nan_as_infinity(self._error - self._bound), -1.0)
+        excess = self.excess()
         worst = tuple(int(index) for index in torch.unravel_index(excess.argmax(), excess.shape))
         wrong_count = int(self.is_wrong.sum())
         total = self.is_wrong.numel()

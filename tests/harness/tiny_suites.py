@@ -1,8 +1,10 @@
 """Stand-ins for the built-in suites and for a wheel with kernels, to test the default run without torch or builds."""
 
+import shutil
 import sys
 
 from ci_tool.base import suites
+from ci_tool.base.resources import SUITES
 
 from . import emulator, kernels, wheels
 
@@ -58,6 +60,7 @@ def install_suites(tool, **code):
         (folder / name).mkdir(parents=True)
         launches = f"import flashinfer\ndef test_{stem}(): flashinfer.launch()\n"
         (folder / name / f"test_{stem}.py").write_text(code.get(name, launches))
+    shutil.copy(SUITES / "run_script.py", folder)
     (folder / "pytest.ini").write_text("[pytest]\nmarkers =\n smoke\n unproven\n")
     tool.program = [sys.executable, "-c", _CLI.format(folder=str(folder))]
 

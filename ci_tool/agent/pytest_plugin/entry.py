@@ -39,6 +39,10 @@ def pytest_load_initial_conftests() -> Generator[None, Any, None]:
     """Report that a pytest has started, and any error in the conftest.py files that it loads first."""
     if _is_outermost():
         events.emit(protocol.PytestStarted(kind="pytest-started"))
+    if EnvVar.STEPS in AT_START:
+        from ..steps import rewriting
+
+        rewriting.install()
     outcome = yield
     if outcome.excinfo:
         _, error, _ = outcome.excinfo

@@ -12,7 +12,7 @@ from ci_tool.run.jobs import TestJob
 from ci_tool.run.test_id import PytestId, TestFile, TestId, TestItem
 
 # The tests can read this in CI_TOOL_ATTEMPT. A rehearsal runs at the host level, to learn which modules to build.
-Purpose = Literal["test", "retry", "rerun", "baseline", "rehearsal", "timing"]
+Purpose = Literal["test", "retry", "rerun", "baseline", "rehearsal", "timing", "script"]
 
 _TIME_FOR_EXPERIMENTS = 600  # seconds past a shard's time limit
 
@@ -38,6 +38,7 @@ class Attempt:
     on_progress: Callable[[], None] = lambda: None  # is called many times a second, to save the results so far
     gpu_share: Share = ALL_TESTS  # the part for one of the GPUs that divide the job's tests
     forks: ForkClient | None = None  # an import of its own, from which a rerun may start
+    ends_by: float = math.inf  # a limit of its own, on the clock of `time.monotonic`
 
     @classmethod
     def alone(cls, purpose: Purpose, tests: Sequence[TestId]) -> Self:
@@ -83,10 +84,10 @@ class Attempt:
     def deadline(self, job: TestJob) -> float:
         """Return when it is stopped, on the clock of `time.monotonic`."""
         if job.shard is None:
-            return math.inf
+            return self.ends_by
         if self.is_first:
             return job.shard.deadline
-        return job.shard.deadline + _TIME_FOR_EXPERIMENTS
+        return min(self.ends_by, job.shard.deadline + _TIME_FOR_EXPERIMENTS)
 
     def share(self, job: TestJob) -> Share:
         """Return its part of the job's tests. The parts of a shard's GPUs together are just that shard's tests.

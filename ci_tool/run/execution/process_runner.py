@@ -183,7 +183,7 @@ class _RunningCommand:
 
     def _stream(self, keep_going: Callable[[], bool], echo: Callable[[str], None] | None) -> int | None:
         forks = self._attempt.forks
-        if self._attempt.purpose in ("test", "baseline"):  # a retry or a rerun is to show what another import does
+        if self._attempt.purpose in ("test", "baseline", "script"):  # a retry or a rerun shows what another import does
             forks = self._runner.target.forks
         start = forks.start if forks and self._run.job.can_be_forked else popen
         argv, env, cwd = self._command

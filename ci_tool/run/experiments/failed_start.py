@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from ci_tool.base.errors import CiToolError, SetupFailure
-from ci_tool.report.model import Comparison
+from ci_tool.base.errors import CiToolError, ImportFailure, SetupFailure
+from ci_tool.report.model import Comparison, Script
 from ci_tool.run.cause_ids import start_cause
 from ci_tool.run.experiments.baseline import Baseline, BaselineFacts, BaselineSource, UnusableBaseline
 from ci_tool.run.request import RunRequest
@@ -25,6 +25,13 @@ class FailedStart:
     def of(cls, error: SetupFailure, request: RunRequest) -> "FailedStart":
         """Return the failure as it stands before any comparison."""
         return cls(error, request, error.owner, error.hint)
+
+    @property
+    def script(self) -> Script | None:
+        """The script for its bug report. The probes of both wheels have already tried it."""
+        if not isinstance(self.error, ImportFailure) or self.comparison != "regression" or self.baseline is None:
+            return None
+        return Script(code="import flashinfer", baseline=self.baseline.wheel.version)
 
     def is_same_as(self, other: BaseException) -> bool:
         """Whether another error has this failure's cause."""

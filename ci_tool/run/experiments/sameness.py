@@ -64,6 +64,11 @@ def difference(old: FailureRecord, new: FailureRecord) -> str | None:
     return _difference_in_values(_message(old), _message(new))
 
 
+def has_the_same_words(first: str, second: str) -> bool:
+    """Return whether two messages differ only in their numbers, and in what changes from one run to the next."""
+    return _words(_without_incidentals(first)) == _words(_without_incidentals(second))
+
+
 def _difference_in_values(old: str, new: str) -> str | None:
     """Compare two messages by the most telling thing that both have: measures of error, a limit, or any numbers."""
     old_measures = _measures(old)
