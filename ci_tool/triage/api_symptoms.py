@@ -17,6 +17,8 @@ _PATTERNS: tuple[tuple[Kind, str], ...] = (
     ("missing", rf"No module named '(?P<name>{_MODULE})'"),
     ("missing", rf"cannot import name '(?P<name>\w+)' from '(?P<owner>{_MODULE})'"),
     ("missing", rf"module '(?P<owner>{_MODULE})' has no attribute '(?P<name>\w+)'"),
+    # pytest's monkeypatch, and unittest's mock.
+    ("missing", rf"<module '(?P<owner>{_MODULE})'[^>]*> (?:has no|does not have the) attribute '(?P<name>\w+)'"),
     ("missing", r"AttributeError: (?:type object )?'(?P<owner>\w+)' (?:object )?has no attribute '(?P<name>\w+)'"),
     ("missing", r"^(?P<name>\w+\.[\w.]+) is (?:gone|not) in "),
     ("keyword", rf"{_CALL} (?:got an unexpected keyword argument '|has no keyword `)(?P<parameter>\w+)['`]"),

@@ -58,8 +58,8 @@ class _Analysis:
     impact: Impact
     candidate: WheelInfo
     baseline: WheelInfo | None  # None if the code was checked against the candidate alone
-    api_changes: ApiChanges  # those that the lines come from
     why_no_baseline: str = ""
+    baseline_file: Path | None = None  # it is there only while the wheels are open
 
 
 @dataclass(frozen=True)
@@ -83,13 +83,16 @@ def run_impact(
         header = _with_candidate(header, request, candidate)
         output.follow(lambda: header)
         analysis = _analyse(path, request, candidate, fetch)
+        impact = analysis.impact
+        messages = (line.message for line in (*impact.breaks, *_failing_warnings(impact, fail_on)))
+        changes = find_api_changes(messages, baseline=analysis.baseline_file, candidate=candidate.path)
 
-    impact = analysis.impact
     log = output.log(name)
     lines = [f"{line.file}:{line.line}: {line.message}\n" for line in (*impact.breaks, *impact.warnings)]
     lines += [f"{note}\n" for note in notes(impact)]
     log.write_text("".join(lines), "utf-8")
-    report = _report(analysis, request, header, StageInfo(name=name, log=f"logs/{log.name}"), fail_on=fail_on)
+    job = StageInfo(name=name, log=f"logs/{log.name}")
+    report = _report(analysis, changes, request, header, job, fail_on=fail_on)
     output.follow(lambda: report)
     standing = JobStanding(_incomplete_reason(path, impact, request))
     return with_decision(report, decide(report, [standing]))
@@ -118,20 +121,17 @@ def _analyse(
         baseline, note = at_first_index(_baseline_options(request, candidate.wheel), fetch_with_note)
     except NoBaseline as error:
         impact = analyse(None, candidate.path, path)
-        changes = _changes_behind(impact, None, candidate.path)
-        return _Analysis(path, impact, candidate.wheel, None, changes, why_no_baseline=error.message)
+        return _Analysis(path, impact, candidate.wheel, baseline=None, why_no_baseline=error.message)
     impact = analyse(baseline.path, candidate.path, path)
     if note:
         impact = impact.model_copy(update={"notes": [note]})
-    changes = _changes_behind(impact, baseline.path, candidate.path)
     if not impact.compared:
-        return _Analysis(path, impact, candidate.wheel, None, changes, why_no_baseline="the baseline is the same wheel")
-    return _Analysis(path, impact, candidate.wheel, baseline.wheel, changes)
+        return _Analysis(path, impact, candidate.wheel, baseline=None, why_no_baseline="the baseline is the same wheel")
+    return _Analysis(path, impact, candidate.wheel, baseline=baseline.wheel, baseline_file=baseline.path)
 
 
-def _changes_behind(impact: Impact, baseline: Path | None, candidate: Path) -> ApiChanges:
-    messages = (line.message for line in (*impact.breaks, *impact.warnings))
-    return find_api_changes(messages, baseline=baseline, candidate=candidate)
+def _failing_warnings(impact: Impact, fail_on: FailOn) -> list[Incompatibility]:
+    return [line for line in impact.warnings if fail_on == "warnings" or line.kind == _ALREADY_BROKEN]
 
 
 def _baseline_options(request: RunRequest, candidate: WheelInfo) -> WheelOptions:
@@ -142,10 +142,12 @@ def _baseline_options(request: RunRequest, candidate: WheelInfo) -> WheelOptions
     return dataclasses.replace(request.wheel, flashinfer=spec, sha256=None, stale_days=None)
 
 
-def _report(analysis: _Analysis, request: RunRequest, header: Report, job: StageInfo, *, fail_on: FailOn) -> Report:
+def _report(
+    analysis: _Analysis, changes: ApiChanges, request: RunRequest, header: Report, job: StageInfo, *, fail_on: FailOn
+) -> Report:
     """Return the report without its verdict. The whole stage stands in it as one test."""
     impact = analysis.impact
-    failing_warnings = [line for line in impact.warnings if fail_on == "warnings" or line.kind == _ALREADY_BROKEN]
+    failing_warnings = _failing_warnings(impact, fail_on)
     broken = [*impact.breaks, *failing_warnings]
     after_waivers = _apply_waivers(broken, analysis, request)
     by_symbol: dict[Hashable, list[Incompatibility]] = defaultdict(list)
@@ -167,7 +169,7 @@ def _report(analysis: _Analysis, request: RunRequest, header: Report, job: Stage
     warnings += [f"Stage {job.name}: {note}" for note in notes(impact)]
     fields = {
         "baseline": analysis.baseline,
-        "failures": join(_failure(lines, analysis, request) for lines in by_symbol.values()),
+        "failures": join(_failure(lines, analysis, changes, request) for lines in by_symbol.values()),
         "waivers": after_waivers.waiver_uses,
         "stages": [job],
         "tests": [TestResult(id=job.name, stage=job.name, outcome=outcome)],
@@ -226,7 +228,7 @@ def _apply_waivers(broken: list[Incompatibility], analysis: _Analysis, request: 
     return _AfterWaivers(unwaived, waiver_uses)
 
 
-def _failure(lines: list[Incompatibility], analysis: _Analysis, request: RunRequest) -> Failure:
+def _failure(lines: list[Incompatibility], analysis: _Analysis, changes: ApiChanges, request: RunRequest) -> Failure:
     """Return one cause for all the lines that break on one name in one way."""
     first = lines[0]
     impact = analysis.impact
@@ -262,7 +264,7 @@ def _failure(lines: list[Incompatibility], analysis: _Analysis, request: RunRequ
         repro=repro,
         waiver_causes=[cause_id(_CATEGORY, first.kind, first.symbol)],
     )
-    return with_api_change(failure, analysis.api_changes, places)
+    return with_api_change(failure, changes, places)
 
 
 def _own_id(line: Incompatibility) -> str:

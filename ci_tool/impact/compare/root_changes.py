@@ -4,7 +4,6 @@ A change is named by the place where the function, class or module is defined, w
 """
 
 import contextlib
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import NamedTuple
 
 from ci_tool.base.errors import CannotTest
 from ci_tool.impact.compare.advice import Advice
+from ci_tool.impact.garbage_collection import paused_gc
 from ci_tool.impact.library_api.api import Api
 from ci_tool.impact.library_api.arguments import Arguments, rejections
 from ci_tool.impact.library_api.callables import signature_of
@@ -47,7 +47,7 @@ def trace_symptoms(old_wheel: Path | None, new_wheel: Path, symptoms: Iterable[S
 
     Either wheel may also be the folder of an installed package. Source that cannot be read explains nothing.
     """
-    with contextlib.suppress(CannotTest, OSError, RecursionError), contextlib.ExitStack() as stack:
+    with contextlib.suppress(CannotTest, OSError, RecursionError), paused_gc(), contextlib.ExitStack() as stack:
         new = Api(stack.enter_context(open_library(new_wheel)))
         old = Api(stack.enter_context(open_library(old_wheel))) if old_wheel else new
         changes = {symptom: _change_behind(symptom, old, new) for symptom in symptoms}
@@ -108,11 +108,17 @@ def _paths(name: str, api: Api) -> list[str]:
 
 
 def _modules_that_define(name: str, api: Api) -> Iterator[LibraryModule]:
-    definition = re.compile(rb"(?:def|class) %s\b" % name.encode())
     for module_name in api.source.module_files:
         module = None if module_name.startswith(_BUNDLED) else api.source.module(module_name)
-        if module and definition.search(module.data) and name in module.namespace.bindings:
+        # The search spares nearly all modules the parsing.
+        if module and _may_define(module.data, name) and name in module.namespace.bindings:
             yield module
+
+
+def _may_define(source: bytes, name: str) -> bool:
+    if name.encode() not in source:
+        return False
+    return any(start.encode() in source for start in (f"def {name}(", f"class {name}(", f"class {name}:"))
 
 
 def _path_in_old_wheel(path: str, old: Api, new: Api) -> str:

@@ -75,6 +75,7 @@ CASES = {
                 no_import("flashinfer.norm", "rmsnorm"),
                 gone("flashinfer.rmsnorm"),
                 gone("flashinfer.norm.rmsnorm"),
+                "AttributeError: <module 'flashinfer' from '/env/x.py'> does not have the attribute 'rmsnorm'",
             ],
             None: [no_attribute("torch", "rmsnorm"), no_attribute("flashinfer", "layernorm"), "KeyError: 'rmsnorm'"],
         },
