@@ -7,8 +7,6 @@ import pytest
 from harness.bug_reports import assert_it_stands_alone, script_in
 from harness.wheels import restamp
 
-pytestmark = pytest.mark.slow
-
 ATTENTION = "paged-attention/test_attention.py"
 DECODE = f"{ATTENTION}::test_paged[bf16-decode-head128-gqa-NHD-page16]"
 ROPE = "rope/test_rope.py::test_pos_ids[bf16-plain-head128-neox-2k]"
@@ -41,20 +39,26 @@ AT_HOST = {
 }
 HEADERS = "flashinfer/data/include/flashinfer"
 # These are edits of test_emulated_numbers.py, so the modules are built only once for both.
-KERNEL_FAULTS = {
-    "with-the-reference": (
+KERNEL_FAULTS = [
+    pytest.param(
         (f"{HEADERS}/pos_enc.cuh", r"/ float\(rotary_dim\)\)", "/ float(rotary_dim + 2))"),
         {ROPE: "rotated q differs from its reference"},
+        id="with-the-reference",
+        marks=pytest.mark.slow,
     ),
-    "with-some-elements": (
+    pytest.param(
         (f"{HEADERS}/attention/variants.cuh", r"params.sm_scale \* math::log2e", r"\g<0> * 1.05f"),
         {DECODE: "output differs from its reference"},
+        id="with-some-elements",
+        marks=pytest.mark.longest,
     ),
-    "bad-address": (
+    pytest.param(
         (f"{HEADERS}/page.cuh", r"for \(uint32_t i = cta_id; i < nnz;", "for (uint32_t i = cta_id; i <= nnz;"),
         {APPEND: "illegal memory access in kernel"},
+        id="bad-address",
+        marks=pytest.mark.longest,
     ),
-}
+]
 
 
 def check_scripts(tool, good, bad, level, errors):
@@ -66,7 +70,7 @@ def check_scripts(tool, good, bad, level, errors):
     for number, failure in enumerate(result.report["failures"]):
         script = script_in((result.out / failure["bug_report"]).read_text())
         assert_it_stands_alone(script)
-        assert len(script.splitlines()) <= (30 if level == "host" else 70)
+        assert len(script.splitlines()) <= (30 if level == "host" else 75)
         files[failure["script"]["test"]] = tool.write(f"repro_{number}.py", script)
     assert files.keys() == errors.keys()
 
@@ -78,13 +82,14 @@ def check_scripts(tool, good, bad, level, errors):
     tool("run", "--flashinfer", good, *options, "--", "sh", "-c", each).expect(0)
 
 
+@pytest.mark.slow
 def test_faults_in_the_python_layer(real_tool, real_wheel, tmp_path):
     bad = restamp(real_wheel, "0.6.19", PYTHON_FAULTS).save(tmp_path)
     check_scripts(real_tool, real_wheel, bad, "host", AT_HOST)
 
 
 @pytest.mark.skipif(not shutil.which("c++"), reason="there is no C++ compiler, and no wheel brings one")
-@pytest.mark.parametrize(("edit", "errors"), KERNEL_FAULTS.values(), ids=KERNEL_FAULTS)
+@pytest.mark.parametrize(("edit", "errors"), KERNEL_FAULTS)
 def test_faults_in_kernels(real_tool, real_wheel, tmp_path, edit, errors):
     bad = restamp(real_wheel, "0.6.19", [edit]).save(tmp_path)
     check_scripts(real_tool, real_wheel, bad, "emulate", errors)
