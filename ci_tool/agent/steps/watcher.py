@@ -169,7 +169,7 @@ class Watcher:
         return self.attribute(owner, name)
 
     def _import_by_name(self, importer: Callable[..., Any], name: str, *args: Any) -> Any:
-        if not is_flashinfers_module(name):
+        if not is_flashinfers_module(name) or name == "flashinfer":  # every script imports that
             return importer(name, *args)
         recorder = self.recorder
         step = recorder.step("lookup", f"{importer.__module__}.{importer.__name__}({name!r})")
