@@ -8,6 +8,10 @@ from ci_tool.report.model import Failure, Measurement, Report, Script, WheelInfo
 
 _MOST_TESTS = 10
 _LONGEST_EVIDENCE_IN_TITLE = 120
+_ON_A_BAD_ADDRESS = (
+    "The emulator checks each address against its tensor, and a GPU does not. There, it may take "
+    "`PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer python repro.py` to show the fault."
+)
 
 
 def is_reportable(failure: Failure, report: Report) -> bool:
@@ -38,7 +42,7 @@ def render(failure: Failure, report: Report) -> str:
     lines.append(fact_list(summary.bisection(failure.bisection) or changes))
 
     lines += ["", "## Environment", "", *_environment_lines(failure, report)]
-    lines += ["", "## To reproduce", "", *_script_lines(failure.script, bad)]
+    lines += ["", "## To reproduce", "", *_script_lines(failure, bad)]
     lines += [f"With ci-tool {report.tool_version}:", "", code_block(failure.repro, "sh")]
     if failure.tests:
         lines += ["", details("Tests", _first_tests(failure.tests))]
@@ -53,13 +57,17 @@ def _baseline_of(failure: Failure, report: Report) -> WheelInfo:
     return report.baseline
 
 
-def _script_lines(script: Script | None, bad: WheelInfo) -> list[str]:
+def _script_lines(failure: Failure, bad: WheelInfo) -> list[str]:
     """Return the script with what is known about it, or else the reason why there is none."""
+    script = failure.script
     if script is None:
         return ["There is no standalone script. ci-tool makes one only from a built-in case, at the end of a run.", ""]
     if script.code is None:
         return [as_text(f"There is no standalone script. {script.obstacle}"), ""]
-    return [as_text(_what_was_confirmed(script, bad)), "", code_block(script.code, "python"), ""]
+    lines = [as_text(_what_was_confirmed(script, bad)), "", code_block(script.code, "python"), ""]
+    if failure.category == "illegal-memory-access" and level_named(script.level).emulates:
+        lines += [_ON_A_BAD_ADDRESS, ""]
+    return lines
 
 
 def _what_was_confirmed(script: Script, bad: WheelInfo) -> str:

@@ -135,7 +135,8 @@ def test_a_broken_line_means_the_same(values):
 
 
 def bug_report_with(script):
-    failure = reports.failure(reports.ROPE, owner="upstream", comparison="regression", script=script)
+    fields = {"category": "illegal-memory-access", "owner": "upstream", "comparison": "regression"}
+    failure = reports.failure(reports.ROPE, script=script, **fields)
     report = Report.model_validate(reports.report(2, failure, baseline={"version": "0.6.0", "url": ""}))
     return bug.render(report.failures[0], report)
 
@@ -154,3 +155,4 @@ def test_a_bug_report_says_where_its_script_ran(level, words):
     assert script_in(text) == f"{code}\n"
     assert f"ci-tool ran it {words}" in text
     assert ("It has not been run on a GPU." in text) == (level != "gpu")
+    assert ("compute-sanitizer" in text) == (level == "emulate")
