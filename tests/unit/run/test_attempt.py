@@ -36,4 +36,4 @@ def test_a_retry_runs_the_whole_job_if_its_fault_may_have_hidden_tests(tests, is
 def test_the_selection_for_the_second_of_three_shards(attempt, only, without, share):
     job = replace(SUITE, shard=SimpleNamespace(index=2, count=3), left_out=frozenset([A]))
     expected = {"only": only, "without": without, "share_index": share[0], "share_count": share[1], "dealt": {}}
-    assert attempt.selection(job, skipped=[B]) == expected
+    assert attempt.selection(job, skipped=[B]) == expected | {"keywords": None}
