@@ -21,7 +21,7 @@ from ci_tool.envs.project_versions import (
 )
 from ci_tool.envs.user_requirements import UserRequirements, conflicts, read_user_requirements
 from ci_tool.wheels.choose import Platform
-from ci_tool.wheels.pins import Pin, ProjectPins, applicable, project_pins
+from ci_tool.wheels.pins import Pin, ProjectPins, applicable, is_marked_as_project, project_pins
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,9 @@ class Constraints:
             raise UsageError("--layer and `installed` use the interpreter's own torch", "Drop --torch and its index.")
         interpreter = find_interpreter(options.python, having=_package_to_look_for(options, spec))
         user = read_user_requirements(options, interpreter.markers)
-        project = project_pins(options.project or Path(), interpreter.markers)
+        path = options.project or Path()
+        with_further = spec.kind == "pinned" or is_marked_as_project(path)
+        project = project_pins(path, interpreter.markers, with_further=with_further)
         versions = project_versions(_without_user_pins(project.installed_with_flashinfer, user), interpreter.markers)
         return cls(interpreter, is_layered, user, project, versions)
 

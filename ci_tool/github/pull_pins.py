@@ -16,7 +16,15 @@ from ci_tool.base.errors import UsageError
 from ci_tool.base.text import decode
 from ci_tool.config.project import FOLDER
 from ci_tool.github.repository import Repository
-from ci_tool.wheels.pins import ExactPin, ProjectPins, RangePin, find_pins, is_project_file
+from ci_tool.wheels.pins import (
+    ExactPin,
+    ProjectPins,
+    RangePin,
+    find_pins,
+    find_project_pins,
+    is_further_file,
+    is_project_file,
+)
 
 _MOST_FILES = 200  # each costs a request
 _PIN_FILE_SETTING = "pin_file in config.yaml"
@@ -47,14 +55,16 @@ class CommitFiles:
     read: Callable[[str], str | None]  # returns the text at a path, or None if no file is there
 
     @classmethod
-    def at(cls, repository: Repository, ref: str) -> Self:
-        """List the files of a branch or commit."""
+    def at(cls, repository: Repository, ref: str, *, like: "CommitFiles | None" = None) -> Self:
+        """List the files of a branch or commit. A file that is the same in `like` is fetched only once for both."""
         blobs = repository.tree(ref)
 
         @functools.cache
         def read(path: str) -> str | None:
             if path not in blobs:
                 return None
+            if like and blobs[path] and blobs[path] == like.blobs.get(path):
+                return like.read(path)
             return decode(repository.file(path, ref) or b"")
 
         return cls(blobs, read)
@@ -140,7 +150,7 @@ def untested_pin_changes(head: CommitFiles, base: CommitFiles, pin_file: str | N
 
 
 def pins_elsewhere(head: CommitFiles, version: str) -> Iterator[str]:
-    """For a commit whose usual files lack FlashInfer, describe each other mention that this version may not satisfy."""
+    """For a commit in which no pin is found, describe each other mention that this version may not satisfy."""
     paths = [path for path in head.blobs if _is_build_file(path) or _is_named_for_pins(path)]
     nearest_to_root = sorted(paths, key=lambda path: path.count("/"))[:_MOST_FILES]
     # Beside an empty commit, every mention counts as a changed one.
@@ -177,7 +187,7 @@ def _new_version_in_build_file(path: str, *, head: CommitFiles, base: CommitFile
 
 
 def _read_pins(commit: CommitFiles, pin_file: str | None, *, markers: Mapping[str, str] | None) -> ProjectPins:
-    """Read the `pin_file`, or else the usual files.
+    """Read the `pin_file`, or else the files that `pinned` would.
 
     With empty `markers`, only the requirements for this machine count. With None, all of them do.
     """
@@ -188,12 +198,20 @@ def _read_pins(commit: CommitFiles, pin_file: str | None, *, markers: Mapping[st
     paths = _usual_pin_files(commit)
     if len(paths) > _MOST_FILES:
         raise UsageError(f"over {_MOST_FILES} files could hold the pin", f"Set {_PIN_FILE_SETTING}.")
-    return find_pins(paths, commit.read, markers)
+    return find_project_pins(paths, lambda: _further_pin_files(commit), commit.read, markers)
 
 
 def _usual_pin_files(commit: CommitFiles) -> list[str]:
-    """Return the files that `--flashinfer pinned` would search."""
+    """Return the files that `--flashinfer pinned` searches first."""
     return [path for path in commit.blobs if is_project_file(path)]
+
+
+def _further_pin_files(commit: CommitFiles) -> list[str]:
+    """Return the files that it searches next, or none if they are too many to be read in full."""
+    paths = [path for path in commit.blobs if is_further_file(path)]
+    if len(paths) > _MOST_FILES:
+        return []
+    return paths
 
 
 def _may_hold_pins(path: str) -> bool:

@@ -43,7 +43,7 @@ def plan_pull(command: BotCommand, pull: PullRequest, repository: Repository, in
     # The base is read by its branch's name. The commit that GitHub gives for it lags behind, and a waiver that was
     # merged today must count.
     base = CommitFiles.at(repository, pull.base_ref)
-    head = CommitFiles.at(repository, pull.head_sha)
+    head = CommitFiles.at(repository, pull.head_sha, like=base)
     with tempfile.TemporaryDirectory(prefix="ci-tool-") as folder, contextlib.chdir(folder):
         _download_configuration(repository, base, pull.base_ref)
         _create_placeholders(head)

@@ -18,7 +18,7 @@ from ci_tool.run.experiments.changes import WheelAndPackages, changes_between
 from ci_tool.run.prepare import ImportFacts, Installation, begin_import, install, prepare_target, resolve
 from ci_tool.run.request import NO_BASELINE
 from ci_tool.run.target import Target
-from ci_tool.wheels.pins import pinned_spec, replaced_pin
+from ci_tool.wheels.pins import is_marked_as_project, pinned_spec, replaced_pin
 
 
 @dataclass(frozen=True)
@@ -199,7 +199,7 @@ def default_spec(options: WheelOptions, candidate: WheelInfo | None, markers: Ma
     """
     project = options.project or Path()
     try:
-        pinned_spec(project, markers)
+        pinned_spec(project, markers, with_further=is_marked_as_project(project))
     except NotPinned as error:
         if candidate and candidate.nightly_date:
             return "release"

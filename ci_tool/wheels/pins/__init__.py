@@ -14,6 +14,7 @@ packages import what they need from here, and `bump` also from the modules.
 from ci_tool.wheels.pins.disk import (
     SUFFIXES_KNOWN_TO_UV,
     included_files,
+    is_marked_as_project,
     pinned_spec,
     project_files,
     project_pins,
@@ -22,10 +23,10 @@ from ci_tool.wheels.pins.disk import (
     survey_project,
 )
 from ci_tool.wheels.pins.earlier import replaced_pin
-from ci_tool.wheels.pins.formats import is_project_file
+from ci_tool.wheels.pins.formats import is_further_file, is_project_file
 from ci_tool.wheels.pins.mentions import ExactPin, RangePin, wheel_in
 from ci_tool.wheels.pins.model import Pin, applicable
-from ci_tool.wheels.pins.project import ProjectPins, find_pins
+from ci_tool.wheels.pins.project import ProjectPins, find_pins, find_project_pins
 
 __all__ = [
     "SUFFIXES_KNOWN_TO_UV",
@@ -35,7 +36,10 @@ __all__ = [
     "RangePin",
     "applicable",
     "find_pins",
+    "find_project_pins",
     "included_files",
+    "is_further_file",
+    "is_marked_as_project",
     "is_project_file",
     "pinned_spec",
     "project_files",

@@ -11,10 +11,9 @@ from ci_tool.base.text import read_text
 from ci_tool.wheels.pins import requirements
 from ci_tool.wheels.pins.formats import SEARCHED, is_further_file, size_limit
 from ci_tool.wheels.pins.includes import LoadedFile, PinFileLoader
-from ci_tool.wheels.pins.mentions import ExactPin
 from ci_tool.wheels.pins.model import BadFile, Pin
 from ci_tool.wheels.pins.places import Survey
-from ci_tool.wheels.pins.project import ProjectPins, find_pins, list_pins
+from ci_tool.wheels.pins.project import ProjectPins, find_pins, find_project_pins, list_pins, may_name_flashinfer
 from ci_tool.wheels.pins.tree import own_files
 
 # For a file that -r names, uv goes by these suffixes. It takes any other file for a requirements file.
@@ -36,14 +35,22 @@ def project_files(project: Path) -> list[Path]:
     return list(dict.fromkeys(filter(os.path.isfile, paths)))
 
 
-def project_pins(project: Path, markers: Mapping[str, str]) -> ProjectPins:
+def is_marked_as_project(folder: Path) -> bool:
+    """Whether a folder is a repository or has ci-tool's settings. Any other may be a home, or a whole disk."""
+    return any(os.path.lexists(folder / mark) for mark in (".git", ".ci-tool"))
+
+
+def project_pins(project: Path, markers: Mapping[str, str], *, with_further: bool = True) -> ProjectPins:
     """Return what a folder, or a single file, says about FlashInfer.
 
     A single file that cannot be read raises UsageError. Those in a folder are listed in the result's `unreadable`.
+    The search for further files goes through all folders.
     """
     if not project.exists():
         raise UsageError(f"{project} does not exist", "Correct --project, or pin_file in config.yaml.")
-    names = map(str, project_files(project))
+    names = list(map(str, project_files(project)))
+    if project.is_dir() and with_further:
+        return find_project_pins(names, lambda: _further_files(project), _read_file, markers, find_wheel=_find_wheel)
     return find_pins(names, _read_file, markers, named=not project.is_dir(), find_wheel=_find_wheel)
 
 
@@ -55,7 +62,9 @@ def survey_project(root: Path, only: str | None = None) -> Survey:
     if only:
         names = [only]
     else:
-        names = [os.path.relpath(path, root) for path in (*project_files(root), *_further_files(root))]
+        further = [path for path in _further_files(root) if may_name_flashinfer(path, _read_file)]
+        paths = [*map(str, project_files(root)), *further]
+        names = list(dict.fromkeys(os.path.relpath(path, root) for path in paths))
     pins = find_pins(
         names,
         lambda name: _read_file(str(root / name)),
@@ -66,50 +75,29 @@ def survey_project(root: Path, only: str | None = None) -> Survey:
     return Survey.of(pins)
 
 
-def _further_files(root: Path) -> list[Path]:
-    """Return the files that name FlashInfer, among those outside the usual ones that may pin it."""
-    usual = set(project_files(root))
-    paths = (root / name for name in own_files(root) if is_further_file(name))
-    return [path for path in paths if path not in usual and _may_name_flashinfer(path)]
+def _further_files(root: Path) -> list[str]:
+    return [str(root / name) for name in own_files(root) if is_further_file(name)]
 
 
-def _may_name_flashinfer(path: Path) -> bool:
-    try:
-        return "flashinfer" in (_read_file(str(path)) or "").lower()
-    except UsageError:  # loading the file will report this
-        return True
-
-
-def pinned_spec(project: Path, markers: Mapping[str, str]) -> PinnedSpec:
+def pinned_spec(project: Path, markers: Mapping[str, str], *, with_further: bool = True) -> PinnedSpec:
     """Return the one FlashInfer that the project pins. Raises NotPinned if it pins none, and UsageError for several."""
-    return required_pin(project_pins(project, markers), project)
+    return required_pin(project_pins(project, markers, with_further=with_further), project)
 
 
 def required_pin(pins: ProjectPins, project: Path) -> PinnedSpec:
     """Return the exact pin among those read from the project, or raise NotPinned with what was found instead."""
-    pin = pins.exact_pin() or further_pin(project)
+    pin = pins.exact_pin()
     if pin:
         return PinnedSpec(pin.spec, pin.where)
     hint = "Pin it as flashinfer-python==VERSION, or name the file that pins it with --project."
+    if pins.passed_over:
+        raise NotPinned(f"the project's pins disagree: {list_pins([*pins.ranges, *pins.passed_over])}", hint)
     if pins.unreadable:
         raise NotPinned(f"cannot read a FlashInfer pin from {pins.unreadable[0]}", hint)
     message = f"no exact FlashInfer pin in {project.absolute()}"
     if pins.ranges:
         message += f", only {list_pins(pins.ranges)}"
     raise NotPinned(message, hint)
-
-
-def further_pin(project: Path) -> ExactPin | None:
-    """Return the exact pin outside a folder's usual files, for a project that has none in them.
-
-    Raises NotPinned if there are several, since nothing says that any of them is the project's.
-    """
-    if not project.is_dir():
-        return None
-    try:
-        return find_pins(map(str, _further_files(project)), _read_file, {}, find_wheel=_find_wheel).exact_pin()
-    except UsageError as error:
-        raise NotPinned(error.message, error.hint) from None
 
 
 def read_pins(path: Path) -> list[Pin]:

@@ -1,6 +1,6 @@
 """Finds the pin that a version bump replaces, in the project's git history."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from packaging.version import Version
@@ -9,10 +9,10 @@ from ci_tool.base import git
 from ci_tool.base.errors import UsageError
 from ci_tool.base.spec import Spec
 from ci_tool.base.text import decode
-from ci_tool.wheels.pins.disk import further_pin, project_pins
+from ci_tool.wheels.pins.disk import project_pins
 from ci_tool.wheels.pins.formats import is_further_file, is_project_file
 from ci_tool.wheels.pins.mentions import ExactPin
-from ci_tool.wheels.pins.project import find_pins
+from ci_tool.wheels.pins.project import find_pins, find_project_pins
 
 
 def replaced_pin(project: Path, markers: Mapping[str, str], *, candidate: str | None) -> Spec | None:
@@ -20,8 +20,7 @@ def replaced_pin(project: Path, markers: Mapping[str, str], *, candidate: str | 
 
     `candidate` is the version under test.
     """
-    usual = project_pins(project, markers).exact_pin()
-    current = usual or further_pin(project)
+    current = project_pins(project, markers).exact_pin()
     if current is None:
         return None
     folder = project if project.is_dir() else project.parent
@@ -31,7 +30,7 @@ def replaced_pin(project: Path, markers: Mapping[str, str], *, candidate: str | 
         commit = "HEAD"
     else:
         commit = git.merge_base(folder)
-    earlier = _pin_at(commit, project, markers, is_searched=is_project_file if usual else is_further_file)
+    earlier = _pin_at(commit, project, markers)
     if earlier is None or earlier.spec == current.spec:
         return None
     if earlier.version == tested and earlier.spec.url is None:  # a wheel is not its own baseline
@@ -39,16 +38,9 @@ def replaced_pin(project: Path, markers: Mapping[str, str], *, candidate: str | 
     return earlier.spec
 
 
-def _pin_at(
-    commit: str, project: Path, markers: Mapping[str, str], *, is_searched: Callable[[str], bool]
-) -> ExactPin | None:
+def _pin_at(commit: str, project: Path, markers: Mapping[str, str]) -> ExactPin | None:
     """Return the one exact pin that a folder or a file had at a commit, if it had one."""
-    if project.is_dir():
-        folder = project
-        names = list(filter(is_searched, git.files_at(folder, commit)))
-    else:
-        folder = project.parent
-        names = [project.name]
+    folder = project if project.is_dir() else project.parent
 
     def read(name: str) -> str | None:
         content = git.content_at(folder, commit, name)
@@ -56,7 +48,13 @@ def _pin_at(
             return None
         return decode(content)
 
+    if project.is_dir():
+        names = git.files_at(folder, commit)
+        usual = list(filter(is_project_file, names))
+        pins = find_project_pins(usual, lambda: filter(is_further_file, names), read, markers)
+    else:
+        pins = find_pins([project.name], read, markers)
     try:
-        return find_pins(names, read, markers).exact_pin()
+        return pins.exact_pin()
     except UsageError:  # the pins disagreed, which the change may be there to mend
         return None

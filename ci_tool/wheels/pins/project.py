@@ -1,7 +1,8 @@
 """Gathers what a project's files say about FlashInfer. The caller supplies their text, so no disk is needed."""
 
+import functools
 import posixpath
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from packaging.version import Version
@@ -34,6 +35,8 @@ class ProjectPins:
     installed_with_flashinfer: list[Pin] = field(default_factory=list)
     all_pins: list[Pin] = field(default_factory=list)  # the pins of all files
     files: dict[str, LoadedFile] = field(default_factory=dict)  # by normalised name, with those that are included
+    # The exact pins in further files, if they were passed over because they contradict each other or a range.
+    passed_over: list[ExactPin] = field(default_factory=list)
 
     def exact_pin(self) -> ExactPin | None:
         """Return the one wheel that is pinned exactly, if any. Raises UsageError if the pins disagree."""
@@ -80,9 +83,49 @@ def find_pins(
     return pins
 
 
+def find_project_pins(
+    usual: Sequence[str],
+    list_further: Callable[[], Iterable[str]],
+    read: ReadFile,
+    markers: Mapping[str, str] | None,
+    *,
+    find_wheel: FindWheel = lambda path: None,
+) -> ProjectPins:
+    """Return what a project's usual files say, together with the further files if only those have its exact pin.
+
+    `pinned`, the baseline of a version bump and the bot all go by this, so that they mean the same wheel.
+    """
+    read = functools.cache(read)
+    pins = find_pins(usual, read, markers, find_wheel=find_wheel)
+    if pins.exact:
+        return pins
+    further = [name for name in list_further() if name not in usual and may_name_flashinfer(name, read)]
+    with_further = find_pins([*usual, *further], read, markers, find_wheel=find_wheel)
+    if _has_one_pin_within(with_further, pins.ranges):
+        return with_further
+    pins.passed_over = with_further.exact
+    return pins
+
+
+def may_name_flashinfer(name: str, read: ReadFile) -> bool:
+    """Whether a file has FlashInfer's name in it, or cannot be read."""
+    try:
+        return "flashinfer" in (read(name) or "").lower()
+    except UsageError:  # loading the file will report this
+        return True
+
+
 def list_pins(pins: Sequence[ExactPin | RangePin]) -> str:
     """Name the first few pins with their places, for a message."""
     return "; ".join(f"{pin.text} ({pin.where})" for pin in pins[:_MOST_LISTED])
+
+
+def _has_one_pin_within(pins: ProjectPins, ranges: Sequence[RangePin]) -> bool:
+    try:
+        pin = pins.exact_pin()
+    except UsageError:
+        return False
+    return pin is not None and all(each.specifier.contains(pin.version, prereleases=True) for each in ranges)
 
 
 def _mentions_in_file(

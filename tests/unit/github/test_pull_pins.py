@@ -6,6 +6,7 @@ from ci_tool.base.errors import UsageError
 from ci_tool.github.pull_pins import CommitFiles, WheelRequest, pins_elsewhere, requested_wheel, untested_pin_changes
 
 PINNED = {"requirements.txt": "flashinfer-python==0.6.0"}
+IN_A_SUBFOLDER = {"engine/requirements.txt": "flashinfer-python==0.6.1"}
 FOR_ANOTHER_PLATFORM = "flashinfer-python==0.7.0; platform_machine == 'riscv64'"
 BY_VARIABLE = {"install.sh": "pip install flashinfer-python==$VERSION"}
 
@@ -32,6 +33,12 @@ def pyproject(requirement):
         ),
         (PINNED | pyproject("flashinfer-python>=0.5"), WheelRequest("0.6.0")),
         ({"requirements.txt": FOR_ANOTHER_PLATFORM}, WheelRequest("0.7.0")),
+        (IN_A_SUBFOLDER, WheelRequest("0.6.1")),
+        (IN_A_SUBFOLDER | PINNED, WheelRequest("0.6.0")),
+        (IN_A_SUBFOLDER | pyproject("flashinfer-python>=0.6"), WheelRequest("0.6.1")),
+        (IN_A_SUBFOLDER | pyproject("flashinfer-python>=0.7"), WheelRequest(within=">=0.7")),
+        (IN_A_SUBFOLDER | {"other/requirements.txt": "flashinfer-python==0.5.0"}, None),
+        (IN_A_SUBFOLDER | {f"tools/{number}.sh": "" for number in range(200)}, None),
         (
             {"requirements.txt": f"flashinfer-python==0.6.0; os_name == 'posix'\n{FOR_ANOTHER_PLATFORM}"},
             WheelRequest("0.6.0"),

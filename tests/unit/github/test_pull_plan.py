@@ -54,3 +54,10 @@ def test_the_wheels_of_a_plan(github, repository, index, base, head, comment, ca
     plan = plan_pull(BotCommand("run", flashinfer=comment), pull, repository, index.url)
     assert (plan.candidate.version, plan.baseline) == (candidate, baseline)
     assert bool(plan.partial) == is_partial, plan.partial
+
+
+def test_a_bump_in_a_subfolder_is_a_whole_run_against_the_old_pin(github, repository, index):
+    github.add_commit({"engine/requirements.txt": "flashinfer-python==0.6.0"}, branch="main")
+    number = github.add_pull({"engine/requirements.txt": "flashinfer-python==0.7.0"})["number"]
+    plan = plan_pull(BotCommand("run"), repository.pull_request(number), repository, index.url)
+    assert (plan.candidate.version, plan.baseline, plan.partial) == ("0.7.0", "0.6.0", [])

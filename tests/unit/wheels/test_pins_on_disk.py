@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ci_tool.base.errors import UsageError
+from ci_tool.base.errors import NotPinned, UsageError
 from ci_tool.base.spec import parse_spec
-from ci_tool.wheels.pins import pinned_spec, read_pins
+from ci_tool.wheels.pins import pinned_spec, project_pins, read_pins
 from harness.strategies import VERSIONS
 from harness.wheels import flashinfer
 
@@ -66,6 +66,16 @@ def test_further_files_count_only_if_the_usual_ones_have_no_pin(tmp_path):
     assert pinned_spec(tmp_path, {}) == (parse_spec("0.6.2"), f"{tmp_path}/versions.json:1")
     (tmp_path / "requirements.txt").write_text("flashinfer-python==0.6.7")
     assert pinned_spec(tmp_path, {}).spec == parse_spec("0.6.7")
+
+
+def test_a_further_file_with_the_pin_gives_the_other_versions_too(tmp_path):
+    (tmp_path / "engine").mkdir()
+    (tmp_path / "engine/requirements.txt").write_text("flashinfer-python==0.6.7\ntorch==2.9.0")
+    assert "torch==2.9.0" in [pin.text for pin in project_pins(tmp_path, {}).installed_with_flashinfer]
+    assert project_pins(tmp_path, {}, with_further=False).all_pins == []
+    (tmp_path / "requirements.txt").write_text("flashinfer-python>=0.7")
+    with pytest.raises(NotPinned, match=r"disagree: flashinfer-python>=0.7 .*; flashinfer-python==0.6.7"):
+        pinned_spec(tmp_path, {})
 
 
 def test_setup_py_is_never_run(tmp_path):
