@@ -1,6 +1,7 @@
 """Says which files of a project are searched for pins, and which reader each one gets."""
 
 import fnmatch
+import itertools
 import re
 from collections.abc import Callable, Iterable
 from pathlib import PurePosixPath
@@ -80,10 +81,12 @@ def is_further_file(name: str) -> bool:
     """Whether a path within a project may state its pin too, such as a deeper install script or a JSON default."""
     path = PurePosixPath(name)
     folders = path.parts[:-1]
-    if folders[:1] == ("requirements",):  # where a folder such as `test` is the project's own
-        return is_named(name, (*_FURTHER_FILES, "*.txt", "*.in"))
-    if any(map(_FOLDER_OF_OTHER_CODE.fullmatch, folders)):
+    # Below `requirements`, a folder such as `test` is the project's own.
+    above_requirements = itertools.takewhile(lambda folder: folder != "requirements", folders)
+    if any(map(_FOLDER_OF_OTHER_CODE.fullmatch, above_requirements)):
         return False
+    if "requirements" in folders and path.suffix in (".txt", ".in"):
+        return True
     if "docker" in folders and path.suffix == ".json":
         return True
     return is_named(name, _FURTHER_FILES) and not is_named(name, _ONLY_NAMED_LIKE_A_DOCKERFILE)

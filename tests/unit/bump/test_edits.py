@@ -28,6 +28,7 @@ def test_pins_move_in_every_folder_of_the_projects_own(plan):
     own = {
         "deploy/gpu/Dockerfile.cuda": f"RUN {INSTALL}",
         "docker/versions.json": '{"FLASHINFER_VERSION": "0.6.1"}',
+        "engine/requirements/cuda.txt": OLD,
         "requirements/test/gpu.txt": OLD,
         "scripts/ci/cuda/install.sh": INSTALL,
         "versions.env": "FLASHINFER_VERSION=0.6.1",
@@ -36,6 +37,7 @@ def test_pins_move_in_every_folder_of_the_projects_own(plan):
         "Makefile": f"\t{INSTALL}",
         "docker/Dockerfile-notes/results.txt": OLD,
         "examples/a/requirements.txt": OLD,
+        "examples/b/requirements/cuda.txt": OLD,
         "results/conversion.json": '{"flashinfer_version": "0.6.1"}',
         "third_party/a/install.sh": INSTALL,
     }
