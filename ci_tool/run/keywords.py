@@ -14,7 +14,7 @@ class NoTestMatches(CannotTest):
 
     def __init__(self, expression: str) -> None:
         super().__init__(
-            f"no test ran: -k {expression!r} matches none",
+            f"no test ran: -k {expression!r} matches none, or only tests that skip themselves",
             "Its words are looked for in the names of a test, its file, its folders and its marks.",
         )
 

@@ -82,6 +82,7 @@ def _test_at_one_level(context: RunContext, installation: Installation, state: R
         with state.timed("test"):
             round_.finish(unfinished)
         _examine_failures(round_, source, state)
+    round_.require_a_matching_test()
     _find_api_changes(round_, source, state)
     if context.request.speed.has_workloads and context.level.builds and context.needs.hands_over:
         round_.save()

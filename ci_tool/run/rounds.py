@@ -2,7 +2,6 @@
 
 from ci_tool.config.waivers import WaiverScope
 from ci_tool.run.context import RunContext
-from ci_tool.run.execution import pytests
 from ci_tool.run.execution.attempt import Attempt
 from ci_tool.run.execution.completeness import incomplete_reason
 from ci_tool.run.execution.kernel_duty import check_kernel_duty
@@ -18,6 +17,7 @@ from ci_tool.run.prepare import PreparedTarget
 from ci_tool.run.runner import Runner
 from ci_tool.run.spare_imports import can_import_ahead
 from ci_tool.run.test_id import PytestId
+from ci_tool.run.verdict import has_no_case_here
 from ci_tool.run.waiving import WaiverSet
 
 
@@ -47,8 +47,11 @@ class Round:
             tests = self._chosen_tests(job)
             if tests is None or len(tests) > 0:
                 self._run_job(job, tests)
+
+    def require_a_matching_test(self) -> None:
+        """Raise if -k has left no test that runs. Call it once the baseline has shown which skips are failures."""
         keywords = self.context.request.tests.keywords
-        if keywords and not self.runs:
+        if keywords and all(map(has_no_case_here, self.runs)):
             raise NoTestMatches(keywords)
 
     def take_unfinished(self) -> JobRun | None:
@@ -107,7 +110,7 @@ class Round:
 
     def _stop_if_the_wheel_was_missed(self, run: JobRun) -> None:
         """End the run after a job that never imported FlashInfer, since no later job can make it pass."""
-        if not run.missed_the_wheel:
+        if not run.missed_the_wheel or has_no_case_here(run):
             return
         if any(other.with_outcome("failed", "waived") for other in self.runs):
             return  # a failure is still worth examining
@@ -133,8 +136,7 @@ class Round:
 
 def _has_no_matching_test(run: JobRun) -> bool:
     """Whether the job's pytest ran to its end, and -k had left it nothing."""
-    has_ended = run.exit_status in (pytests.OK, pytests.NO_TESTS_COLLECTED) and not run.abort_reason
-    return bool(run.job.keywords) and has_ended and not run.results
+    return bool(run.job.keywords) and run.has_ended_cleanly and not run.results
 
 
 def _card_names(context: RunContext) -> list[str]:

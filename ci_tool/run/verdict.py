@@ -32,7 +32,7 @@ def standings_of(runs: Sequence[JobRun]) -> list[JobStanding]:
     Tests are split across shards, so this shard may get none from a small suite. And one of the suites in `all` may
     have no case for this card. Such an empty job is ignored, unless all jobs are empty.
     """
-    counted = [run for run in runs if not (_is_an_empty_share(run) or _has_no_case_here(run))]
+    counted = [run for run in runs if not (_is_an_empty_share(run) or has_no_case_here(run))]
     if not counted:
         counted = list(runs)
     standings = []
@@ -47,11 +47,10 @@ def _is_an_empty_share(run: JobRun) -> bool:
     return bool(run.collection) and not run.results
 
 
-def _has_no_case_here(run: JobRun) -> bool:
+def has_no_case_here(run: JobRun) -> bool:
     """Whether the job came with `all` or is narrowed by -k, ended cleanly, and skipped each of its tests."""
     outcomes = {result.outcome for result in run.results.values()}
-    has_ended_cleanly = not run.has_unexplained_status and not run.abort_reason
-    return run.job.may_skip_every_test and outcomes == {"skipped"} and has_ended_cleanly
+    return run.job.may_skip_every_test and outcomes == {"skipped"} and run.has_ended_cleanly
 
 
 def would_pass(report: Report, jobs: Sequence[JobStanding]) -> bool:

@@ -12,6 +12,7 @@ from ci_tool.base.levels import Level
 from ci_tool.report.failure_record import FailureRecord
 from ci_tool.report.model import Measurement, Outcome, Script
 from ci_tool.run.attribution import Attribution
+from ci_tool.run.execution import pytests
 from ci_tool.run.jobs import TestJob
 from ci_tool.run.test_id import KERNEL_DUTY, PROCESS, JobProcess, PytestId, TestFile, TestId, TestItem
 from ci_tool.triage.finding import Finding
@@ -188,6 +189,11 @@ class JobRun:
     def has_unexplained_status(self) -> bool:
         """Whether it ended badly, and no failure says why."""
         return self.exit_status != 0 and not any(result.faults or result.set_aside for result in self.results.values())
+
+    @property
+    def has_ended_cleanly(self) -> bool:
+        """Whether it ran to its end with no error, even if pytest found no test to run."""
+        return self.exit_status in (pytests.OK, pytests.NO_TESTS_COLLECTED) and not self.abort_reason
 
     @property
     def ended_count(self) -> int:

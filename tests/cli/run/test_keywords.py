@@ -13,15 +13,16 @@ def test_prefill(): assert False
 
 def test_only_matching_tests_run_and_a_suite_without_one_is_left_out(tool, run):
     suites = [tool.suite_folder("a", TESTS, "-k 'not slow'"), tool.suite_folder("b", "def test_other(): assert False")]
-    report = run(*suites, "-k", "decode").expect(0, "PASS (Partly Tested)", "match -k 'decode'").report
-    assert [test["id"] for test in report["tests"]] == ["a/test_it.py::test_decode"]
-    assert [stage["name"] for stage in report["stages"]] == ["a"]
+    skipped = tool.suite_folder("c", "pytest.importorskip('absent')")
+    report = run(*suites, skipped, "-k", "decode").expect(0, "PASS (Partly Tested)", "match -k 'decode'").report
+    assert [test["id"] for test in report["tests"]] == ["a/test_it.py::test_decode", "c/test_it.py"]
+    assert [stage["name"] for stage in report["stages"]] == ["a", "c"]
     run(suites[1], "-k", "decode").expect(3, "-k 'decode' matches none")
 
 
 def test_a_workflow_runs_the_matching_tests_of_each_stage(tool, tmp_path):
     tool.write("test_it.py", f"import flashinfer\n{TESTS}")
-    tool.write("test_other.py", "def test_other(): assert False")
+    tool.write("test_other.py", "import pytest\ndef test_other(): assert False\ndef test_decode(): pytest.skip()")
     stages = [
         {"name": "Unmatched", "suites": "test_other.py"},
         {"name": "Script", "command": "false"},
