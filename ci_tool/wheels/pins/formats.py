@@ -81,6 +81,8 @@ def is_further_file(name: str) -> bool:
     """Whether a path within a project may state its pin too, such as a deeper install script or a JSON default."""
     path = PurePosixPath(name)
     folders = path.parts[:-1]
+    if folders in (("test",), ("tests",)) and is_named(name, ["*requirements*.txt"]):  # deeper ones are the tests' data
+        return True
     # Below `requirements`, a folder such as `test` is the project's own.
     above_requirements = itertools.takewhile(lambda folder: folder != "requirements", folders)
     if any(map(_FOLDER_OF_OTHER_CODE.fullmatch, above_requirements)):

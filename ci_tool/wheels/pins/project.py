@@ -48,7 +48,10 @@ class ProjectPins:
             return most_precise
         first_pin_by_spec = {pin.spec: pin for pin in reversed(self.exact)}
         listed = list_pins(sorted(first_pin_by_spec.values(), key=lambda pin: pin.where))
-        raise UsageError(f"the project pins several FlashInfer versions: {listed}", "Name one file with --project.")
+        raise UsageError(
+            f"the project pins several FlashInfer versions: {listed}",
+            "Make them agree, or name one file with --project, or with pin_file in config.yaml.",
+        )
 
 
 def find_pins(

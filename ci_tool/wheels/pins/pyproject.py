@@ -46,6 +46,9 @@ def read(name: str, text: str) -> Iterator[Entry]:
     for path in _REQUIREMENT_LISTS:
         for requirement in _strings_at(document, path):
             yield Pin(requirement.strip(), where(requirement))
+    for requirement in _strings_at(document, "build-system.requires"):
+        if "flashinfer" in requirement.lower():  # the others are not installed with the project
+            yield Pin(requirement.strip(), where(requirement))
     for path in _FILE_LISTS:
         for file in _strings_at(document, path):
             yield Include(file, where(file))

@@ -29,8 +29,10 @@ def test_pins_move_in_every_folder_of_the_projects_own(plan):
         "deploy/gpu/Dockerfile.cuda": f"RUN {INSTALL}",
         "docker/versions.json": '{"FLASHINFER_VERSION": "0.6.1"}',
         "engine/requirements/cuda.txt": OLD,
+        "pyproject.toml": f'[build-system]\nrequires = ["{OLD.strip()}"]',
         "requirements/test/gpu.txt": OLD,
         "scripts/ci/cuda/install.sh": INSTALL,
+        "tests/requirements.txt": OLD,
         "versions.env": "FLASHINFER_VERSION=0.6.1",
     }
     others = {
@@ -39,6 +41,7 @@ def test_pins_move_in_every_folder_of_the_projects_own(plan):
         "examples/a/requirements.txt": OLD,
         "examples/b/requirements/cuda.txt": OLD,
         "results/conversion.json": '{"flashinfer_version": "0.6.1"}',
+        "tests/data/requirements.txt": OLD,
         "third_party/a/install.sh": INSTALL,
     }
     unseen = {"env/pyvenv.cfg": "", "env/bin/a.sh": INSTALL, "a.egg-info/requires.txt": OLD, "a.bin": f"\0\0\0\0{OLD}"}
