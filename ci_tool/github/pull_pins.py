@@ -13,6 +13,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from ci_tool.base.errors import UsageError
+from ci_tool.base.spec import PROJECT_NAMES
 from ci_tool.base.text import decode
 from ci_tool.config.project import FOLDER
 from ci_tool.github.repository import Repository
@@ -25,6 +26,7 @@ from ci_tool.wheels.pins import (
     is_further_file,
     is_project_file,
 )
+from ci_tool.wheels.pins.places import for_this_machine, places_among
 
 _MOST_FILES = 200  # each costs a request
 _PIN_FILE_SETTING = "pin_file in config.yaml"
@@ -35,7 +37,7 @@ _BUILD_FILES = (
     *("*.bazel", "*.bzl", "*.cmake", "cmakelists.txt", "*.hcl", "*.nix"),
 )
 # FlashInfer as the name of a package or of its version, as opposed to a word in a sentence.
-_PACKAGE_MENTION = re.compile(r"(?i)flashinfer(?:[-_.]python|_version|\s*[=<>~]=)")
+_PACKAGE_MENTION = re.compile(r"(?i)flashinfer(?:[-_.](?:python|cubin|jit)|_version|\s*[=<>~]=)")
 # FlashInfer with a version after it, in any language.
 _VERSION_MENTION = re.compile(
     r"""
@@ -144,6 +146,7 @@ def untested_pin_changes(head: CommitFiles, base: CommitFiles, pin_file: str | N
         base_pins = find_pins(pin_files, base.read, markers=None)
 
     yield from _new_unsatisfied_mentions(head_pins, base_pins, version)
+    yield from _companions_of_another_version(head_pins, base_pins, version)
     for unreadable in head_pins.unreadable:
         if head.differs(base, _file_of(unreadable.where)):
             yield f"a file may pin another FlashInfer: {unreadable}"
@@ -167,6 +170,21 @@ def _new_unsatisfied_mentions(head_pins: ProjectPins, base_pins: ProjectPins, ve
         is_new = (_file_of(mention.where), mention.text) not in old_mentions
         if is_new and not _admits(mention, Version(version)):
             yield f"{mention.where} asks for {mention.text}, and the wheel is {version}"
+
+
+def _companions_of_another_version(head_pins: ProjectPins, base_pins: ProjectPins, version: str) -> Iterator[str]:
+    """If the pull request moves any pin, describe each pin of prebuilt kernels that does not fit this version.
+
+    A run leaves those packages out, so it would pass, and FlashInfer refuses them once the project is installed.
+    """
+    places = places_among(head_pins.all_pins)
+    old_places = {(place.file, place.pin.text) for place in places_among(base_pins.all_pins)}
+    if all((place.file, place.pin.text) in old_places for place in places):
+        return
+    tested = Version(Version(version).public)
+    for place in for_this_machine(places):
+        if place.package not in PROJECT_NAMES and place.version != tested:
+            yield f"{place.pin.where} asks for {place.pin.text}, and the wheel is {version}"
 
 
 def _new_version_in_build_file(path: str, *, head: CommitFiles, base: CommitFiles, version: str) -> Iterator[str]:

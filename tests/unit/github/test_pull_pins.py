@@ -6,6 +6,8 @@ from ci_tool.base.errors import UsageError
 from ci_tool.github.pull_pins import CommitFiles, WheelRequest, pins_elsewhere, requested_wheel, untested_pin_changes
 
 PINNED = {"requirements.txt": "flashinfer-python==0.6.0"}
+OLD_PIN = {"requirements.txt": "flashinfer-python==0.5.0"}
+OLD_CUBIN = {"constraints.txt": "flashinfer-cubin==0.5.0"}
 IN_A_SUBFOLDER = {"engine/requirements.txt": "flashinfer-python==0.6.1"}
 FOR_ANOTHER_PLATFORM = "flashinfer-python==0.7.0; platform_machine == 'riscv64'"
 BY_VARIABLE = {"install.sh": "pip install flashinfer-python==$VERSION"}
@@ -74,6 +76,10 @@ def test_a_wheel_is_never_guessed(files, pin_file, phrase):
         ({}, {"deps/gpu.txt": "flashinfer-python>=0.7"}, "requirements.txt", None),
         ({}, {"docs/notes.txt": "We use FlashInfer for attention."}, None, None),
         ({"old/a.txt": "flashinfer-python==0.5.0"}, {"old/a.txt": "six\nflashinfer-python==0.5.0"}, None, None),
+        (OLD_PIN | OLD_CUBIN, PINNED, None, "constraints.txt:1 asks for flashinfer-cubin==0.5.0"),
+        (OLD_PIN | OLD_CUBIN, PINNED | {"constraints.txt": "flashinfer-jit-cache==0.6.0+cu130"}, None, None),
+        (OLD_CUBIN, {"app.py": ""}, None, None),
+        ({}, {"deps/gpu.txt": "flashinfer-cubin==0.7.0"}, None, "deps/gpu.txt:1"),
         ({}, BY_VARIABLE, None, "install.sh:1"),
         (BY_VARIABLE, {"app.py": ""}, None, None),
         ({}, {"requirements-arm.txt": FOR_ANOTHER_PLATFORM}, None, "requirements-arm.txt:1"),
