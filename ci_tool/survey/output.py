@@ -70,6 +70,8 @@ def _test_lines(survey: ProjectSurvey) -> Iterator[str]:
         yield f"- {first} {reason} ({survey.obstacles[first].evidence})."
         if others:
             yield f"  The same holds for {plural(len(others), 'other file')}."
+    if survey.on_several_gpus:
+        yield "pre-merge runs the files that need several GPUs only with --add-multi-gpu-test."
 
 
 def _setup_lines(setup: TestSetup) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,8 @@ from ci_tool.base.errors import UsageError
 from ci_tool.base.spec import is_flashinfer
 from ci_tool.survey.packaging_files import Packaging
 from ci_tool.wheels.pins import Pin, ProjectPins, read_pins
+from ci_tool.wheels.pins.formats import LOCK_FILES, is_named
+from ci_tool.wheels.pins.places import split_where
 
 # Every environment has these modules, through FlashInfer, torch and pytest.
 _ALWAYS_THERE = {
@@ -41,6 +44,7 @@ _MODULE_BY_PACKAGE = {
 # These are published as source, whose build needs nvcc and an installed torch.
 _BUILT_WITH_NVCC = {"apex", "causal-conv1d", "deep-ep", "deep-gemm", "flash-attn", "mamba-ssm", "transformer-engine"}
 
+_LOCKED_PINS = 50  # nobody writes this many exact versions by hand
 _MAIN_FILE = Path("requirements.txt")
 # The usual files with the requirements of tests, the likeliest first.
 _TEST_FILES = (
@@ -120,8 +124,24 @@ def read_declared_packages(
         main_files[packaging.dependency_file] = [Pin(text, where) for text in packaging.dependencies]
     found = [path for pattern in _TEST_FILES for path in sorted(Path().glob(pattern), key=_unlikeliness)]
     test_files = _read_files(path for path in found if path in own_files and path not in main_files)
-    # A lock file comes last, since its exact versions may not suit a newer FlashInfer.
-    return DeclaredPackages(main_files, test_files, sorted(pins.all_pins, key=_is_locked))
+    # The exact versions of a lock may need an index of their own, and may not suit a newer FlashInfer.
+    locks = _lock_files([*pins.all_pins, *(pin for listed in test_files.values() for pin in listed)])
+    unlocked = [pin for pin in pins.all_pins if _file_of(pin) not in locks]
+    only_names = [Pin(_name(pin), pin.where) for pin in pins.all_pins if _file_of(pin) in locks]
+    for path, listed in list(test_files.items()):
+        if not locks.isdisjoint(map(_file_of, listed)):
+            only_names += [Pin(_name(pin), pin.where) for pin in test_files.pop(path)]
+    return DeclaredPackages(main_files, test_files, [*only_names, *unlocked])
+
+
+def _lock_files(pins: Iterable[Pin]) -> set[str]:
+    """Return the files that a tool has written, to fix the version of every package."""
+    counts = Counter(_file_of(pin) for pin in set(pins) if "==" in pin.text)
+    return {file for file, count in counts.items() if count >= _LOCKED_PINS or is_named(file, LOCK_FILES)}
+
+
+def _file_of(pin: Pin) -> str:
+    return split_where(pin.where)[0]
 
 
 def _read_files(paths: Iterable[Path]) -> dict[Path, list[Pin]]:
@@ -155,12 +175,8 @@ def _can_do_without_nvcc(pins: Iterable[Pin]) -> bool:
     return not any(_name(pin) in _BUILT_WITH_NVCC and ".whl" not in pin.text for pin in pins)
 
 
-def _is_locked(pin: Pin) -> bool:
-    return re.search(r"\.lock:|pylock", pin.where) is not None
-
-
 def _as_requirement(pin: Pin) -> str:
-    """Return the pin as the project has it, or only its name if it is from a lock file or holds a password."""
-    if _is_locked(pin) or redact.text(pin.text) != pin.text:
+    """Return the pin as the project has it, or only its name if it holds a password."""
+    if redact.text(pin.text) != pin.text:
         return _name(pin)
     return str(pin.requirement)

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from ci_tool.base.text import in_a_list, plural
-from ci_tool.survey import test_files
+from ci_tool.survey import collection
 from ci_tool.survey.imports import FLASHINFER, ImportGraph
 from ci_tool.survey.model import ProjectSurvey
 from ci_tool.survey.obstacles import ObstacleFinder
@@ -13,7 +13,7 @@ from ci_tool.survey.packages import read_declared_packages
 from ci_tool.survey.packaging_files import Packaging, read_packaging
 from ci_tool.survey.pins import note_pins
 from ci_tool.survey.source import Source, read_source
-from ci_tool.survey.test_setup import SetupMaker
+from ci_tool.survey.stage_setup import SetupMaker
 from ci_tool.wheels.pins.places import Survey, split_where
 
 
@@ -23,7 +23,7 @@ def read_project(folder: Path) -> ProjectSurvey:
         survey = ProjectSurvey()
         pins = note_pins(survey)
         source = read_source()
-        settings = test_files.read_pytest_settings()
+        settings = collection.read_pytest_settings()
         graph = ImportGraph(source.own, filter(settings.is_test_file, source.own), map(Path, settings.python_path))
         _survey_source(survey, source, graph)
         if survey.users:
@@ -33,7 +33,7 @@ def read_project(folder: Path) -> ProjectSurvey:
 
 def _survey_source(survey: ProjectSurvey, source: Source, graph: ImportGraph) -> None:
     survey.users = sorted(filter(graph.imports_flashinfer, source.own))
-    if source.error and "no Python source" not in source.error:
+    if source.error and any(path.suffix == ".py" for path in source.all_own_files):
         survey.doubts.append(f"Which files use FlashInfer: {source.error}.")
     if not survey.users:
         return
@@ -41,12 +41,12 @@ def _survey_source(survey: ProjectSurvey, source: Source, graph: ImportGraph) ->
     # An impact stage reads all that is in its folder, also what a checkout in CI would not have.
     strays = [path for path, text in source.local.items() if FLASHINFER in text]
     places = sorted({Path(path.parts[0]) for path in survey.users})
-    if strays and all(map(test_files.can_be_named, places)):
+    if strays and all(map(collection.can_be_named, places)):
         survey.impact_paths = places
 
 
 def _survey_tests(
-    survey: ProjectSurvey, source: Source, graph: ImportGraph, pins: Survey, settings: test_files.PytestSettings
+    survey: ProjectSurvey, source: Source, graph: ImportGraph, pins: Survey, settings: collection.PytestSettings
 ) -> None:
     chosen = _choose_tests(survey, graph, settings)
     all_tests = list(filter(settings.is_test_file, [*source.own, *source.local]))
@@ -93,12 +93,12 @@ def _choose_python(survey: ProjectSurvey, packaging: Packaging) -> None:
         survey.doubts.append(f"Whether the tests can do without Python {version}, which this machine lacks.")
 
 
-def _choose_tests(survey: ProjectSurvey, graph: ImportGraph, settings: test_files.PytestSettings) -> list[Path]:
+def _choose_tests(survey: ProjectSurvey, graph: ImportGraph, settings: collection.PytestSettings) -> list[Path]:
     """Return the test files for the stages, and note each kind that leads to FlashInfer and is left out."""
-    steps = test_files.tests_of_flashinfer(graph, settings)
+    steps = collection.tests_of_flashinfer(graph, settings)
     meant_to_run = {test: count for test, count in steps.items() if settings.is_meant_to_run(test)}
-    nearest = test_files.nearest_tests(meant_to_run, graph.texts)
-    chosen = list(filter(test_files.can_be_named, nearest))
+    nearest = collection.nearest_tests(meant_to_run, graph.texts)
+    chosen = list(filter(collection.can_be_named, nearest))
     left_out = {
         "outside the project's usual tests": steps.keys() - meant_to_run.keys(),
         "that may reach FlashInfer only through other modules": meant_to_run.keys() - set(nearest),

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from ci_tool.survey import obstacles, test_files
+from ci_tool.survey import collection, obstacles
 from ci_tool.survey.imports import imports_in
 from ci_tool.survey.output import describe
 from harness.git import Checkout
@@ -81,7 +81,7 @@ def test_of_many_tests_only_the_nearest_are_chosen(survey, monkeypatch):
         "tests/test_far.py": f"import engine.server{TEST}",
     }
     for limit, stems in {4: "direct far named wrapper", 3: "direct named wrapper", 2: "direct named"}.items():
-        monkeypatch.setattr(test_files, "MOST_TEST_FILES", limit)
+        monkeypatch.setattr(collection, "MOST_TEST_FILES", limit)
         found = survey(files)
         assert [path.stem.removeprefix("test_") for path in found.on_cpu.files] == stems.split()
     assert "2 test files that may reach FlashInfer only through other modules" in describe(found)
@@ -96,7 +96,7 @@ def test_of_many_tests_only_the_nearest_are_chosen(survey, monkeypatch):
     ],
 )
 def test_a_folder_stands_for_its_files_if_it_has_no_other_tests(files, others, suites):
-    found = test_files.as_suites(list(map(Path, files.split())), list(map(Path, others.split())))
+    found = collection.as_suites(list(map(Path, files.split())), list(map(Path, others.split())))
     assert names(found) == suites.split()
 
 
@@ -174,6 +174,7 @@ def test_a_test_that_loads_a_whole_engine_runs_only_on_a_gpu(survey, monkeypatch
     assert (names(found.on_cpu.files), names(found.obstacles)) == (["test_small.py"], ["test_whole.py"])
 
 
+LOCK = "".join(f"package{number}==1\n" for number in range(50))
 PYPROJECT = """
 [project]
 name = "my-engine"
@@ -194,6 +195,7 @@ optional-dependencies = {test = ["PyYAML>=6", "pytest-cov"], docs = ["sphinx"]}
         ({"requirements/cuda.txt": f"{PIN}pyyaml", "requirements/next.txt": PIN}, ["requirements/cuda.txt"], []),
         ({"pyproject.toml": PYPROJECT}, ["pyproject.toml"], ["PyYAML>=6", "pytest-cov"]),
         ({"setup.py": f"setup(install_requires=['{PIN.strip()}', 'pyyaml>=5', 'ray>=2'])"}, [], ["pyyaml>=5"]),
+        ({"requirements-dev.txt": "-r all.txt", "all.txt": f"{LOCK}pyyaml==6+local"}, [], ["pyyaml"]),
         ({"requirements.txt": f"{PIN}flash-attn\npyyaml<7"}, [], ["pyyaml<7"]),
         ({"requirements-x.txt": "pyyaml @ https://ann:made-up-password@host.invalid/y.zip"}, [], ["pyyaml"]),
     ],

@@ -2,6 +2,7 @@
 
 import configparser
 import contextlib
+import fnmatch
 import functools
 import operator
 import os
@@ -47,7 +48,7 @@ class PytestSettings:
 
     def is_test_file(self, path: Path) -> bool:
         """Whether pytest would collect this file from its folder."""
-        return any(map(path.match, self.file_patterns))
+        return any(fnmatch.fnmatchcase(path.name, Path(pattern).name) for pattern in self.file_patterns)
 
     def is_meant_to_run(self, path: Path) -> bool:
         """Whether a test file lies where the project keeps the tests that it runs."""

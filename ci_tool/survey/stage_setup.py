@@ -7,7 +7,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from ci_tool.survey import test_files
+from ci_tool.survey import collection
 from ci_tool.survey.imports import FLASHINFER, ImportGraph
 from ci_tool.survey.model import Obstacle, TestSetup
 from ci_tool.survey.packages import DeclaredPackages
@@ -51,7 +51,7 @@ class SetupMaker:
             suites=self._suites(tests, on_gpu=on_gpu),
             requirement_files=installs.files,
             packages=installs.packages,
-            python_path=sorted(filter(test_files.can_be_named, roots)),
+            python_path=sorted(filter(collection.can_be_named, roots)),
             project_to_install=self.packaging.folder if needs_a_build else None,
             may_skip_flashinfer=FLASHINFER not in graph.outside_modules(certain, only_certain=True),
             has_namesakes=has_namesakes,
@@ -59,7 +59,7 @@ class SetupMaker:
 
     def _suites(self, tests: list[Path], *, on_gpu: bool) -> list[Path]:
         whole_files = [test for test in tests if on_gpu or test not in self.obstacles]
-        suites = test_files.as_suites(whole_files, set(self.all_tests).difference(whole_files))
+        suites = collection.as_suites(whole_files, set(self.all_tests).difference(whole_files))
         for test in sorted(set(tests).difference(whole_files)):
             suites += [Path(f"{test}::{name}") for name in self.obstacles[test].free_tests]
         return suites
