@@ -1,7 +1,7 @@
 """Runs `ci-tool init` on released engines, and then their pre-merge workflow, with no file edited.
 
 The pin has to pass, and a release that breaks the engine has to fail. Otherwise this exits with 1.
-docs/init.md has the results.
+It is meant for a machine with no GPU. docs/init.md has the results.
 """
 
 import argparse
@@ -26,12 +26,11 @@ class Engine(NamedTuple):
     pin: str
     breaking_release: str  # of FlashInfer
     broken_folders: set[str]  # those with lines that cannot work with that release
-    left_out: set[str]  # the stages of its own tests
 
 
 ENGINES = {
-    "vllm": Engine("0.35.0", "sdist", "0.7.6.post1", "0.6.18", {"vllm", "tests"}, {"Tests-A30", "Tests-H100"}),
-    "sglang": Engine("0.5.20", "wheel", "0.6.18", "0.6.13", {"python"}, set()),  # its wheel has none of those tests
+    "vllm": Engine("0.35.0", "sdist", "0.7.6.post1", "0.6.18", {"vllm", "tests"}),
+    "sglang": Engine("0.5.20", "wheel", "0.6.18", "0.6.13", {"python"}),
 }
 
 
@@ -69,8 +68,8 @@ def mistakes(engine, root, selection):
         yield "its own pin does not pass"
     elif report()["candidate"]["version"] != engine.pin:
         yield f"the run has not tested {engine.pin}"
-    warnings = " ".join(report()["warnings"])
-    yield from (f"{name} is not said to be left out" for name in engine.left_out if f"{name} is left" not in warnings)
+    if not any(warning.startswith("Tests-H100 is left out") for warning in report()["warnings"]):
+        yield "its own tests are not said to be left out"
 
     # Only the stage that reads the engine can show that it is the engine which the release breaks.
     status = ci_tool("run", "--stage-list", "Source", "--flashinfer", engine.breaking_release)
