@@ -50,7 +50,7 @@ def fetch(name, engine, folder):
     return root
 
 
-def mistakes(engine, root, selection):
+def mistakes(engine, root):
     """Yield each way in which ci-tool's answers for this engine are wrong."""
 
     def ci_tool(*arguments):
@@ -64,7 +64,7 @@ def mistakes(engine, root, selection):
     if ci_tool("init") or ci_tool("check"):
         yield "init or check has failed"
         return
-    if ci_tool("run", "--workflow", "pre-merge", *selection):
+    if ci_tool("run", "--workflow", "pre-merge"):
         yield "its own pin does not pass"
     elif report()["candidate"]["version"] != engine.pin:
         yield f"the run has not tested {engine.pin}"
@@ -82,15 +82,13 @@ def mistakes(engine, root, selection):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--engine", choices=list(ENGINES), help="try only this one")
-    parser.add_argument("--stage-list", help="run only these stages with the pin")
     options = parser.parse_args()
-    selection = ["--stage-list", options.stage_list] if options.stage_list else []
 
     found = []
     for name in [options.engine] if options.engine else ENGINES:
         with tempfile.TemporaryDirectory() as folder:
             root = fetch(name, ENGINES[name], Path(folder))
-            found += [f"{name}: {mistake}" for mistake in mistakes(ENGINES[name], root, selection)]
+            found += [f"{name}: {mistake}" for mistake in mistakes(ENGINES[name], root)]
     print("\n".join(found) or "All answers are right.")
     return 1 if found else 0
 
