@@ -46,7 +46,7 @@ def offer_waiver(faults: Sequence[tuple[JobRun, Fault]]) -> WaiverOffer:
     for run in dict.fromkeys(run for run, _ in faults):
         # A script runs again past its waived tests, and its later steps may make up for what it lacks now.
         may_go_on = run.job.is_script and not run.abort_reason and not run.faults_of(PROCESS)
-        reason = incomplete_reason(run, if_all_were_waived=True)
+        reason = incomplete_reason(run)
         if reason and not may_go_on:
             return WaiverOffer([], reason.message)
     return WaiverOffer(list(dict.fromkeys(causes)))

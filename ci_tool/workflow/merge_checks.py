@@ -111,13 +111,12 @@ def _counted_passes(shards: Set[str], merged: Report) -> int:
     """Count the passes for `min_passed`. A wheel's hundreds of imports must not make up for other tests that skip."""
     tests = [test for test in merged.tests if test.stage in shards]  # in a workflow, that is the shard's name
     beyond_imports = [test for test in tests if not test.id.startswith(_AN_IMPORT)]
-    # A test that has failed for the very cause that a waiver names has run, which is all that the floor is to show.
+    tests = beyond_imports or tests
+    passed = sum(test.outcome == "passed" for test in tests)
+    # One known cause may fail hundreds of cases, so they count too. Real passes still have to make up half.
     known = {test for use in merged.waivers if use.cause for test in use.tests}
-    return sum(
-        1
-        for test in beyond_imports or tests
-        if test.outcome == "passed" or (test.outcome == "waived" and test.id in known)
-    )
+    waived = sum(test.outcome == "waived" and test.id in known for test in tests)
+    return passed + min(waived, passed)
 
 
 def _why_from_another_run(report: Report, expected: ExpectedRun) -> str | None:

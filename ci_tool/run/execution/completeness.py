@@ -14,7 +14,7 @@ _HINT_FOR_A_MISSED_WHEEL = (
 )
 
 
-def incomplete_reason(run: JobRun, *, if_all_were_waived: bool = False) -> CannotTest | None:
+def incomplete_reason(run: JobRun) -> CannotTest | None:
     """Return why a job cannot pass even if none of its failures counts, or None if it can."""
     name = run.job.name
     read_the_log = f"Read {run.log}."
@@ -49,7 +49,7 @@ def incomplete_reason(run: JobRun, *, if_all_were_waived: bool = False) -> Canno
         return CannotTest(f"stage {name} launched no kernel", read_the_log)
     if run.missed_the_wheel:
         return CannotTest(f"stage {name} never imported the FlashInfer under test", _HINT_FOR_A_MISSED_WHEEL)
-    if not has_a_pass and not if_all_were_waived and not _failures_reached_flashinfer(run):
+    if not has_a_pass and not _failures_reached_flashinfer(run):
         detail = run.results[failed[0]].detail
         return CannotTest(f"no test passed in stage {name}, and none got as far as FlashInfer: {detail}", read_the_log)
     return None

@@ -71,11 +71,11 @@ def test_the_waiver_of_a_crash_that_is_named_after_its_output_is_for_that_pair(r
 @pytest.mark.slow
 def test_a_workflow_passes_with_the_waivers_of_its_source_its_tests_and_its_command(tool, paste, tmp_path):
     tool.write("app/a.py", "import flashinfer\nflashinfer.gone()")
-    tool.suite_folder("own", "def test_gone(): flashinfer.gone()")
+    tool.suite_folder("own", "def test_ok(): pass\ndef test_gone(): flashinfer.gone()")
     stages = [
         {"name": "Source", "impact": "app"},
-        {"name": "Own", "suites": ["own"], "min_passed": 1},
-        {"name": "Script", "command": "python -c 'import flashinfer; raise SystemExit(7)'"},
+        {"name": "Own", "suites": ["own"], "min_passed": 2},
+        {"name": "Script", "command": "python -c 'import flashinfer; flashinfer.lost()'"},
     ]
     tool.write(".ci-tool/workflows/pre-merge.yaml", yaml.dump({"stages": stages}))
     wheel = wheels.flashinfer("0.7.0").save(tmp_path)
@@ -116,7 +116,11 @@ def test_a_red_night_leads_with_the_projects_tests_and_its_waivers_cover_every_w
     tool(*args).expect(0)
 
 
-def test_no_waiver_is_shown_where_none_would_give_a_pass(run, tool):
-    red = run(tool.suite_folder("own", "from flashinfer import gone"), "--reruns", "0")
-    red.expect(1, "none would give a true pass, since no test ran in stage own")
+@pytest.mark.parametrize(
+    ("code", "reason"),
+    [("from flashinfer import gone", "no test ran"), ("def test_it(): open('weights.bin')", "no test passed")],
+)
+def test_no_waiver_is_shown_where_none_would_give_a_true_pass(run, tool, code, reason):
+    red = run(tool.suite_folder("own", code), "--reruns", "0")
+    red.expect(1, f"none would give a true pass, since {reason} in stage own")
     assert not waivers_in(red.stdout + (red.out / "report.md").read_text())

@@ -137,6 +137,16 @@ def test_imports_count_towards_min_passed_only_where_they_are_alone(others, verd
     assert merged([passed("A-1", plan, tests=tests), passed("B-1", plan)], plan).verdict == verdict
 
 
+@pytest.mark.parametrize(("passes", "cause", "verdict"), [(2, ["c1"], "pass"), (1, ["c1"], "error"), (2, [], "error")])
+def test_tests_that_are_waived_by_their_cause_make_up_half_of_min_passed_at_most(passes, cause, verdict):
+    plan = plan_of(shards=1, stage_keys={"min_passed": 4})
+    outcomes = ["passed"] * passes + ["waived"] * 5
+    tests = [{"id": f"{ROPE}[{n}]", "stage": "A-1", "outcome": outcome} for n, outcome in enumerate(outcomes)]
+    use = {"where": "w:1", "test": "*", "category": "*", "reason": "r", "expires": "2999-01-01", "status": "used"}
+    use |= {"cause": cause, "tests": [test["id"] for test in tests[passes:]]}
+    assert merged([passed("A-1", plan, tests=tests, waivers=[use]), passed("B-1", plan)], plan).verdict == verdict
+
+
 def test_an_accepted_test_does_not_count_towards_min_passed():
     plan = plan_of(shards=1, stage_keys={"min_passed": 1})
     report = merged([passed("A-1", plan, tests=[ACCEPTED]), passed("B-1", plan)], plan)
