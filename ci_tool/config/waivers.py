@@ -2,7 +2,7 @@
 
 import datetime
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
@@ -137,9 +137,9 @@ class Waiver(BaseModel):
         test = test.removeprefix("./")
         return any(matches(pattern + ending, test) for ending in ("", "[*]", "::*"))
 
-    def matches_failure(self, cause: str, category: str, evidence: str) -> bool:
-        """Whether it is for a failure with this id, category and evidence."""
-        if self.cause and cause not in self.cause:
+    def matches_failure(self, ids: Set[str], category: str, evidence: str) -> bool:
+        """Whether it is for a failure with these ids, this category and this evidence."""
+        if self.cause and ids.isdisjoint(self.cause):
             return False
         return self.category in (category, ANY) and (self.evidence or "") in evidence
 

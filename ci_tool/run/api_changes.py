@@ -25,20 +25,40 @@ def find_api_changes(evidence: Iterable[str], *, baseline: Path | None, candidat
     return trace_symptoms(baseline, candidate, symptoms)
 
 
+def ids_of_the_change(evidence: str, changes: ApiChanges) -> set[str]:
+    """Return the ids by which a waiver can name the change behind a message. Its symptom's needs no source."""
+    symptom = symptom_in(evidence)
+    if symptom is None:
+        return set()
+    if symptom in changes:
+        return changes[symptom].ids
+    return {symptom.id}
+
+
 def with_api_change(failure: Failure, changes: ApiChanges, lines: Sequence[str] = ()) -> Failure:
     """Return the failure under the id of its change, if it has one. `lines` are the project's that it breaks."""
     symptom = symptom_in(failure.evidence)
-    change = changes.get(symptom) if symptom else None
-    if change is None:
+    if symptom is None or symptom not in changes:
         return failure
-    aliases = {failure.cause, *(symptom.id for symptom in change.symptoms)} - {change.root.id}
+    change = changes[symptom]
+    # The root's id covers any other witness. The symptom's holds even once no baseline shows the root any more.
+    waiver_causes = failure.waiver_causes
+    if failure.cause in waiver_causes:
+        others = [cause for cause in waiver_causes if cause != failure.cause]
+        waiver_causes = list(dict.fromkeys([change.root.id, symptom.id, *others]))
     actions = failure.actions
     if change.for_upstream:
         actions = [
             Action(party="upstream", advice=change.for_upstream),
             Action(party="project", advice=change.for_the_project, lines=list(lines) or _failing_line(failure)),
         ]
-    return failure.model_copy(update={"cause": change.root.id, "aliases": sorted(aliases), "actions": actions})
+    fields = {
+        "cause": change.root.id,
+        "aliases": sorted({failure.cause, *change.ids} - {change.root.id}),
+        "actions": actions,
+        "waiver_causes": waiver_causes,
+    }
+    return failure.model_copy(update=fields)
 
 
 def _failing_line(failure: Failure) -> list[str]:

@@ -83,7 +83,6 @@ def _test_at_one_level(context: RunContext, installation: Installation, state: R
             round_.finish(unfinished)
         _examine_failures(round_, source, state)
     round_.require_a_matching_test()
-    _find_api_changes(round_, source, state)
     if context.request.speed.has_workloads and context.level.builds and context.needs.hands_over:
         round_.save()
         with state.timed("baseline"):
@@ -143,6 +142,7 @@ def _examine_failures(round_: Round, source: BaselineSource, state: RunState) ->
             compare_with_baseline(failed, skipped, at_a_limit, round_.runner, source, on_baseline=state.note_baseline)
         for job_run in round_.runs:  # a case that fails only after others has now met them on the baseline too
             unproven.set_aside(job_run)
+    _find_api_changes(round_, source, state)
 
 
 def _find_api_changes(round_: Round, source: BaselineSource, state: RunState) -> None:
@@ -154,6 +154,7 @@ def _find_api_changes(round_: Round, source: BaselineSource, state: RunState) ->
         candidate=round_.prepared.target.environment.flashinfer_file.parent,
     )
     state.api_changes = {**found, **state.api_changes}
+    round_.waive_by_change(state.api_changes)
 
 
 def _compare_speed(round_: Round, source: BaselineSource, state: RunState) -> None:

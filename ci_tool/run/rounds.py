@@ -1,6 +1,9 @@
 """Runs all the jobs at one level. Most runs have one such round, and the default run without a GPU has two."""
 
+from dataclasses import replace
+
 from ci_tool.config.waivers import WaiverScope
+from ci_tool.run.api_changes import ApiChanges
 from ci_tool.run.context import RunContext
 from ci_tool.run.execution.attempt import Attempt
 from ci_tool.run.execution.completeness import incomplete_reason
@@ -53,6 +56,13 @@ class Round:
         keywords = self.context.request.tests.keywords
         if keywords and all(map(has_no_case_here, self.runs)):
             raise NoTestMatches(keywords)
+
+    def waive_by_change(self, changes: ApiChanges) -> None:
+        """Apply the waivers that name these changes to the API, whichever way a test has met them."""
+        self.waivers = replace(self.waivers, api_changes=changes)
+        if changes:
+            for run in self.runs:
+                self.waivers.apply_again(run)
 
     def take_unfinished(self) -> JobRun | None:
         """Return the next run that has to go on past its failures, which are let through but may have hidden others.

@@ -1,16 +1,17 @@
 """Applies the waivers to a run, says what became of each, and finds the one that a failure would need."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from ci_tool.base.categories import SLOWDOWN
 from ci_tool.base.levels import Level
 from ci_tool.config.waivers import ANY, Waiver, WaiverScope
 from ci_tool.report.model import WaiverUse, rule_out_a_slowdown
+from ci_tool.run.api_changes import ApiChanges, ids_of_the_change
 from ci_tool.run.execution.completeness import incomplete_reason
 from ci_tool.run.execution.results import Fault, JobRun, Result
-from ci_tool.run.test_id import PROCESS
+from ci_tool.run.test_id import PROCESS, TestId
 from ci_tool.triage.finding import Finding
 from ci_tool.triage.identity import cause_id
 from ci_tool.triage.rules.loading import Rules
@@ -60,10 +61,19 @@ class WaiverSet:
     scope: WaiverScope
     level: Level
     rules: Rules  # they tell which level a category needs in order to show
+    api_changes: ApiChanges = field(default_factory=dict)  # those that the failures have been traced to so far
 
     def is_waived(self, name: str, finding: Finding) -> bool:
         """Whether a waiver that has not expired covers this failure of the test or the job with this name."""
         return any(not waiver.is_expired and self._covers(waiver, name, finding) for waiver in self.waivers)
+
+    def apply_again(self, run: JobRun) -> None:
+        """Waive the faults that a waiver names only by their change to the API, which was not known when they came."""
+        for test in run.with_outcome("failed"):
+            result = run.results[test]
+            faults = [self._judged_again(run, test, fault) for fault in result.faults]
+            if faults != result.faults:
+                run.results[test] = result.with_faults(faults)
 
     def uses(self, runs: Sequence[JobRun]) -> list[WaiverUse]:
         """Return what became of each waiver in these runs."""
@@ -79,15 +89,24 @@ class WaiverSet:
             name
             for name, result in named
             for fault in result.faults
+            if fault.is_waived or waiver.is_expired
             if fault.waivable_as and self._covers(waiver, name, fault.waivable_as)
         ]
         status = self._status(waiver, named, has_covered_a_failure=bool(covered))
         return WaiverUse(where=waiver.where, status=status, tests=list(dict.fromkeys(covered)), **waiver.model_dump())
 
+    def _judged_again(self, run: JobRun, test: TestId, fault: Fault) -> Fault:
+        # Where only the output tells of an error, it may hold others that were not looked for.
+        may_hide_others = fault.is_named_after_a_log or (test == PROCESS and fault.step is None)
+        if may_hide_others or not self.is_waived(run.name_of(test), fault.finding):
+            return fault
+        return replace(fault, is_waived=True)
+
     def _covers(self, waiver: Waiver, name: str, finding: Finding) -> bool:
         category = UNKNOWN if finding.is_guess else finding.category
+        ids = {cause_id(*finding.cause), *ids_of_the_change(finding.evidence, self.api_changes)}
         return (
-            waiver.matches_failure(cause_id(*finding.cause), category, finding.evidence)
+            waiver.matches_failure(ids, category, finding.evidence)
             and waiver.matches_test(name)
             and waiver.applies_to(self.scope)
         )

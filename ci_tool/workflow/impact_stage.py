@@ -149,7 +149,7 @@ def _report(
     impact = analysis.impact
     failing_warnings = _failing_warnings(impact, fail_on)
     broken = [*impact.breaks, *failing_warnings]
-    after_waivers = _apply_waivers(broken, analysis, request)
+    after_waivers = _apply_waivers(broken, analysis, changes, request)
     by_symbol: dict[Hashable, list[Incompatibility]] = defaultdict(list)
     for line in after_waivers.unwaived:
         by_symbol[line.kind, line.symbol, symptom_in(line.message)].append(line)
@@ -204,15 +204,16 @@ def _files_checked(path: Path, impact: Impact) -> set[str]:
     return {os.path.relpath(path)}
 
 
-def _apply_waivers(broken: list[Incompatibility], analysis: _Analysis, request: RunRequest) -> _AfterWaivers:
+def _apply_waivers(
+    broken: list[Incompatibility], analysis: _Analysis, changes: ApiChanges, request: RunRequest
+) -> _AfterWaivers:
     """Judge the lines as a run judges its tests. For a waiver, a file stands where a test would."""
     rules, waivers = read_rules_and_waivers(request)
-    waiver_set = WaiverSet(waivers, WaiverScope(analysis.candidate.version, (), None), HOST, rules)
+    waiver_set = WaiverSet(waivers, WaiverScope(analysis.candidate.version, (), None), HOST, rules, changes)
     unwaived = []
     results = []
     for line in broken:
-        # Its `cause` gives the id that `_failure` offers for a waiver.
-        finding = Finding(_CATEGORY, "caller", line.message, advice="", key=(_CATEGORY, line.kind), site=line.symbol)
+        finding = _finding(line)
         is_waived = waiver_set.is_waived(line.file, finding)
         results.append(NamedResult(line.file, Result().with_faults([Fault(finding, is_waived=is_waived)])))
         if not is_waived:
@@ -250,8 +251,9 @@ def _failure(lines: list[Incompatibility], analysis: _Analysis, changes: ApiChan
     if first not in impact.breaks and first.kind != _ALREADY_BROKEN:
         repro += " --fail-on warnings"
     advice = f"Change {', '.join(places)}."
+    cause = cause_id(*_finding(first).cause)
     failure = Failure(
-        cause=_own_id(first),
+        cause=cause,
         category=_CATEGORY,
         owner="caller",
         evidence=first.message,
@@ -262,17 +264,19 @@ def _failure(lines: list[Incompatibility], analysis: _Analysis, changes: ApiChan
         comparison_note=note,
         blocking=comparison != "pre-existing" or request.policy.gate == "all",
         repro=repro,
-        waiver_causes=[cause_id(_CATEGORY, first.kind, first.symbol)],
+        waiver_causes=[cause],
     )
     return with_api_change(failure, changes, places)
 
 
-def _own_id(line: Incompatibility) -> str:
-    """Return a line's id, before its change is known. Two parameters of one function are two causes."""
+def _finding(line: Incompatibility) -> Finding:
+    """Describe a line as triage would. Two parameters of one function are two causes."""
+    names = [line.symbol]
     symptom = symptom_in(line.message)
     if symptom and symptom.parameter:
-        return cause_id(_CATEGORY, line.kind, line.symbol, symptom.parameter)
-    return cause_id(_CATEGORY, line.kind, line.symbol)
+        names.append(symptom.parameter)
+    key = (_CATEGORY, line.kind, *names[:-1])
+    return Finding(_CATEGORY, "caller", line.message, advice="", key=key, site=names[-1])
 
 
 def _repro(path: Path, request: RunRequest, baseline: WheelInfo | None, candidate: WheelInfo) -> str:

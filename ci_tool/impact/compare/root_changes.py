@@ -35,6 +35,11 @@ class ApiChange:
     for_upstream: str = ""
     for_the_project: str = ""
 
+    @property
+    def ids(self) -> set[str]:
+        """The ids of its root and of its symptoms."""
+        return {symptom.id for symptom in (self.root, *self.symptoms)}
+
 
 class _Trace(NamedTuple):
     root: Symptom

@@ -124,3 +124,13 @@ def test_no_waiver_is_shown_where_none_would_give_a_true_pass(run, tool, code, r
     red = run(tool.suite_folder("own", code), "--reruns", "0")
     red.expect(1, f"none would give a true pass, since {reason} in stage own")
     assert not waivers_in(red.stdout + (red.out / "report.md").read_text())
+
+
+def test_the_waiver_for_a_lost_keyword_leaves_the_functions_other_keywords(tool, paste, tmp_path):
+    tool.write("app/a.py", "import flashinfer\nflashinfer.f(a=1)\nflashinfer.f(b=1)")
+    tool.write(".ci-tool/workflows/pre-merge.yaml", yaml.dump({"stages": [{"name": "Source", "impact": "app"}]}))
+    old = wheels.flashinfer("0.6.0", "def f(a=0, b=0): ...").save(tmp_path)
+    new = wheels.flashinfer("0.7.0", "def f(): ...").save(tmp_path)
+    args = ("run", "--workflow", "pre-merge", "--flashinfer", new, "--baseline", old)
+    paste(waivers_in(tool(*args).expect(1).stdout)[0])
+    assert [failure["frame"] for failure in tool(*args).expect(1).report["failures"]] == ["app/a.py:3"]

@@ -60,3 +60,28 @@ def test_three_witnesses_are_one_entry_one_bisection_and_one_issue(tool, github)
     assert not (shard.out / "bisect").exists()
     tool("nightly", "finish", "--plan", "plan.json", "--plan-id", plan_id, "parts").expect(1, "Updated")
     assert [issue["state"] for issue in github.issues] == ["open"]
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("project")
+def test_the_id_in_the_heading_is_enough_for_a_waiver_and_for_a_bisection(tool):
+    wheel_options = ("--index-url", "wheels", "--reruns", "0")
+    tool.write("test_one.py", "import flashinfer\ndef test_it(): flashinfer.rmsnorm()\n")
+    one_witness = ("--suite", "test_one.py", "--level", "host", *wheel_options)
+    [entry] = tool("run", "--flashinfer", "nightly", "--baseline", GOOD, *one_witness).expect(1).report["failures"]
+
+    def waive(cause):
+        tool.write(".ci-tool/waivers.yaml", json.dumps([{"cause": cause, "reason": "r", "expires": "2999-01-01"}]))
+
+    waive(entry["cause"])
+    tool.write("test_app.py", "import flashinfer\ndef test_layer(): flashinfer.norm.rmsnorm()\n")
+    two_stages = ("--workflow", "nightly", "--stage-list", "Source,Own")
+    night = tool("run", *two_stages, "--flashinfer", "nightly", *wheel_options).expect(0)
+    assert (night.report["counts"]["waived"], night.report["waivers"][0]["status"]) == (2, "used")
+    # The script goes on past the waived step, and the waiver does not cover the next one.
+    steps = "; ".join(f"python -c 'import flashinfer; flashinfer.{name}()'" for name in ("rmsnorm", "other"))
+    command = ("--", "bash", "-ec", steps)
+    script = tool("run", "--flashinfer", "nightly", "--baseline", GOOD, *wheel_options, *command).expect(1)
+    assert [failure["evidence"].split()[-1] for failure in script.report["failures"]] == ["'other'"]
+    waive(entry["waiver_causes"])
+    tool("run", "--flashinfer", "nightly", "--baseline", "none", *one_witness).expect(0)
