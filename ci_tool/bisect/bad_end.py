@@ -76,7 +76,7 @@ def run_until_it_fails(
 
 
 def choose_failure(report: Report, wanted: str | None) -> Failure:
-    """Return the bad end's cause with this id or category. With none, a slowdown comes first, and then the largest."""
+    """Return the bad end's cause with this id or category. With none, return a slowdown, or else the first cause."""
     assert report.candidate
     failures = [failure for failure in report.failures if failure.owner != "infrastructure"]
     # If the good end was the baseline, it is known to have some of them too, and a search for those would fail.

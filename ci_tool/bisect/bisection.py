@@ -7,6 +7,7 @@ from ci_tool.base.errors import CannotTest, CiToolError, UsageError, to_user_err
 from ci_tool.base.progress import Progress
 from ci_tool.bisect import slowdown
 from ci_tool.bisect.bad_end import choose_failure, part_to_follow, run_until_it_fails
+from ci_tool.bisect.cause_id import id_at_the_bad_end
 from ci_tool.bisect.search import find_edge
 from ci_tool.bisect.timeline import Point, end_of, find_end, timeline
 from ci_tool.bisect.trials import Trials
@@ -55,6 +56,8 @@ class Bisector:
         steps = self._bad_end_steps
         failing = run_until_it_fails(bad, request, good=good, output=output, progress=progress, steps=steps)
         report = failing.report
+        if cause:
+            cause = id_at_the_bad_end(cause, report, good=good, bad=bad, progress=progress)
         entry = choose_failure(report, cause)
         failure = part_to_follow(entry)
         _check_can_be_followed(failure)

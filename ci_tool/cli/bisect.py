@@ -38,7 +38,7 @@ _EXAMPLES = (
     "--cause",
     metavar="ID|CATEGORY",
     help="Which of the bad wheel's failures to follow, by its id or category in the report.  "
-    "[default: a slowdown, else the one with the most tests]",
+    "[default: a slowdown, else the report's first]",
 )
 @click.option(
     "--repeat",

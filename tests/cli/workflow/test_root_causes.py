@@ -70,6 +70,9 @@ def test_the_id_in_the_heading_is_enough_for_a_waiver_and_for_a_bisection(tool):
     one_witness = ("--suite", "test_one.py", "--level", "host", *wheel_options)
     [entry] = tool("run", "--flashinfer", "nightly", "--baseline", GOOD, *one_witness).expect(1).report["failures"]
 
+    search = tool("bisect", "--good", GOOD, "--bad", "nightly", "--cause", entry["cause"], *one_witness[:-2]).expect(0)
+    assert search.report["failures"][0]["bisection"]["first_bad"] == FIRST_BAD
+
     def waive(cause):
         tool.write(".ci-tool/waivers.yaml", json.dumps([{"cause": cause, "reason": "r", "expires": "2999-01-01"}]))
 
