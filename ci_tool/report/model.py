@@ -345,11 +345,8 @@ class Failure(BaseModel, frozen=True):
 
     @property
     def owners(self) -> list[str]:
-        """All who have to act, or can: the owners of its parts, and both parties if each has an action."""
-        owners = [self.owner, *(part.owner for part in self.parts)]
-        if len(self.actions) > 1:
-            owners += ["upstream", "caller"]
-        return list(dict.fromkeys(owners))
+        """Its owner, and those of its other parts."""
+        return list(dict.fromkeys([self.owner, *(part.owner for part in self.parts)]))
 
     @property
     def is_emulated(self) -> bool:

@@ -40,9 +40,11 @@ def test_peoples_changes_stay_and_a_new_owner_is_added(night, github):
     assert night(4) == (["cy", "bob"], ["ours"])
 
 
-def test_both_parties_get_a_cause_on_which_both_can_act(night):
+def test_a_cause_goes_to_the_owners_of_its_parts_and_not_to_all_who_could_act(night):
     actions = [{"party": party, "advice": "Act."} for party in ("upstream", "project")]
-    assert night(1, actions=actions) == (["ann", "bob"], ["theirs", "ours"])
+    assert night(1, owner="caller", actions=actions) == (["bob"], ["ours"])
+    parts = [reports.failure(reports.ROPE, owner=owner) for owner in ("upstream", "caller")]
+    assert night(2, parts=parts) == (["bob", "ann"], ["ours", "theirs"])
 
 
 def test_a_refused_name_costs_neither_the_issue_nor_the_other_names(night, github, capsys):
