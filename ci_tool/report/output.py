@@ -19,6 +19,7 @@ from ci_tool.report.pages import run as run_page
 
 DEFAULT = "ci-tool-out"
 _LONGEST_LOG_NAME = 80
+_START_OF_A_LOG_NAME = 25
 # The error of a report that has no verdict yet. It is what stays in the folder if the process is killed.
 _UNFINISHED = ErrorInfo(message="the run did not finish", hint="It is still going, or it was killed.")
 # All checkpoints together may take this many seconds, plus this share of the run's time.
@@ -63,7 +64,9 @@ class Output:
 
     def log(self, name: str) -> Path:
         """Create an empty log, and list it in the report. It never replaces a file that ci-tool did not write."""
-        stem = re.sub(r"[^\w.-]+", "_", name, flags=re.ASCII).strip("._")[-_LONGEST_LOG_NAME:] or "stage"
+        stem = re.sub(r"[^\w.-]+", "_", name, flags=re.ASCII).strip("._") or "stage"
+        if len(stem) > _LONGEST_LOG_NAME:  # its start says what the log is for, and its end which test
+            stem = f"{stem[:_START_OF_A_LOG_NAME]}_{stem[_START_OF_A_LOG_NAME + 1 - _LONGEST_LOG_NAME :]}"
         path = self._new_file(f"logs/{stem}", ".log")
         self._logs.append(f"logs/{path.name}")
         # The next run removes only the logs that report.json lists.

@@ -166,3 +166,10 @@ def test_init_replaces_a_wheel_that_was_cut_short(tmp_path):
     wheel.write_bytes(wheel.read_bytes()[:1000])
     assert [path for path, is_new in scaffold(tmp_path, None, ProjectSurvey()) if is_new] == [wheel]
     assert zipfile.ZipFile(wheel).testzip() is None
+
+
+def test_a_long_log_name_keeps_its_purpose_and_its_end(tmp_path):
+    log = Output(tmp_path, Report()).log(f"baseline-compile-{'folder/' * 20}test_it.py::test_a")
+    assert log.stem.startswith("baseline-compile-")
+    assert log.stem.endswith("test_it.py_test_a")
+    assert len(log.stem) == 80
