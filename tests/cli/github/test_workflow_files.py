@@ -224,6 +224,30 @@ def test_a_broken_nightly_opens_an_issue_and_stays_red_until_a_sound_one_closes_
     assert issue["state"] == "closed"
 
 
+@needs_compiler
+@pytest.mark.slow
+def test_a_later_wave_does_not_bisect_what_the_first_has(commit_project, github, tool, index):
+    machine = Machine(tool)
+    workflow = {"stages": [CPU_STAGE, GPU_STAGE], "bisect": True, "fail_fast": False, "baseline": nightly_version(3)}
+    commit_project(files={".ci-tool/workflows/nightly.yaml": yaml.dump(workflow)})
+    nightlies = [wheels.flashinfer(nightly_version(days), code) for days, code in [(3, SOUND), (2, ""), (1, "")]]
+    index.publish(*nightlies, root="/whl/nightly")
+
+    def move_to_the_gpu_runner(_):
+        machine.add_gpus()
+        tool.env["PYTHONPATH"] = str(tool.folder / "fake")
+
+    run = ImitatedRun(github, tool, github.schedule_event(), after={"cpu": move_to_the_gpu_runner})
+    assert run.downloads["H100-1"][-1] == "shard-Unit-1"
+    [on_the_gpu] = json.loads((run.artifacts / "shard-H100-1/report.json").read_text())["failures"]
+    assert (on_the_gpu["level"], on_the_gpu["comparison"]) == ("gpu", "regression")
+    assert [folder.parent.name for folder in run.artifacts.glob("shard-*/bisect")] == ["shard-Unit-1"]
+    [entry] = run.report["failures"]
+    assert (entry["shards"], entry["bisection"]["first_bad"]) == (["Unit-1", "H100-1"], nightly_version(2))
+    [issue] = github.issues
+    assert f"{nightly_version(2)} is the first bad wheel" in issue["body"]
+
+
 def files_in(folder):
     return {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()}
 
@@ -260,7 +284,8 @@ def test_kernels_go_from_the_cpu_jobs_to_the_gpu_job_the_next_night_and_a_pull_r
     index.publish(buildable(nightly_version(2)), root="/whl/nightly")
     cold, compiled = run_on_fresh_runners(github.schedule_event())
     assert (compiled, cold.report["level"]) == (2, "gpu")
-    assert cold.downloads["H100-1"] == ["plan", "built-kernels-1-H100-compile-1", "built-kernels-1-H100-compile-2"]
+    handed_over = [f"{kind}-H100-compile-{shard}" for kind in ("built-kernels-1", "shard") for shard in (1, 2)]
+    assert cold.downloads["H100-1"] == ["plan", *handed_over]
     for shard, tests in [(1, {"test_rope", "test_rope_again"}), (2, {"test_page"})]:  # dealt by their modules
         assert {
             test["id"].partition("::")[2] for test in cold.report["tests"] if test["stage"] == f"H100-compile-{shard}"
