@@ -7,6 +7,7 @@ that would hide a difference that matters to the verdict.
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
+from ci_tool.base.suites import is_built_in_case
 from ci_tool.history.aliases import CurrentIds
 from ci_tool.report.combining import combined
 from ci_tool.report.model import Action, Failure, level_named
@@ -86,7 +87,7 @@ def _entry(parts: Sequence[Failure]) -> Failure:
     """Return the entry for the parts of one cause. The project's own test is its example, if there is one."""
     if len(parts) == 1:
         return parts[0]
-    parts = sorted(parts, key=lambda part: (part.owner != "upstream", part.owner == "unknown", part.comparison is None))
+    parts = sorted(parts, key=_precedence)
     first = parts[0]
     entry = _as_one(parts)
     compared = next((part for part in (entry, *parts) if part.comparison), entry)
@@ -103,6 +104,12 @@ def _entry(parts: Sequence[Failure]) -> Failure:
         "parts": [part.model_copy(update={"bisection": None}) for part in parts],
     }
     return entry.model_copy(update=fields)
+
+
+def _precedence(part: Failure) -> tuple[bool, ...]:
+    """Order the parts. The first gives the owner and the bug report, for which upstream needs a built-in case."""
+    has_a_built_in_case = any(map(is_built_in_case, part.tests))
+    return (part.owner != "upstream", part.owner == "unknown", not has_a_built_in_case, part.comparison is None)
 
 
 def _actions_of(parts: Sequence[Failure]) -> list[Action]:

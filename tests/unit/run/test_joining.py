@@ -3,6 +3,7 @@
 import pytest
 
 from ci_tool.base.errors import CannotTest
+from ci_tool.report.combining import for_upstream
 from ci_tool.report.model import Failure, Report
 from ci_tool.run.joining import join
 from ci_tool.run.verdict import decide
@@ -50,6 +51,12 @@ def test_an_entry_has_both_owners_advice_and_the_tests_of_all():
         ("project", "Adapt."),
     ]
     assert [(part.owner, part.comparison) for part in entry.parts] == [("upstream", "regression"), ("caller", None)]
+
+
+def test_upstream_is_shown_a_built_in_case_even_if_it_owns_the_projects_test_too():
+    case = "rope/test_rope.py::test_a"
+    [entry] = join([own(owner="upstream", tests=["tests/test_mine.py::test_b"], **OF_A_CHANGE), built_in(tests=[case])])
+    assert for_upstream(entry).tests == [case]
 
 
 def test_entries_are_joined_again_with_their_bisection():
