@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from ci_tool.base.errors import NotPinned, UsageError
+from ci_tool.base.spec import PROJECT_NAMES
 from ci_tool.config.settings import load_settings
 from ci_tool.survey.model import ProjectSurvey
 from ci_tool.wheels.pins import pinned_spec, survey_project
@@ -32,6 +33,8 @@ def note_pins(survey: ProjectSurvey) -> Survey:
         pinned_spec(project, {})
         survey.is_pinned = True
     except NotPinned:
+        # Pins in further files that disagree. Once one is chosen, the workflows have to test it.
+        survey.is_pinned = bool(disagreements) and any(place.package in PROJECT_NAMES for place in survey.pins)
         survey.doubts += [f"Which version is meant by {pin.text} in {pin.where}." for pin in found.pins.ranges[:1]]
     except UsageError:  # several exact pins. A run of `pinned` names them, and tests none until one is chosen
         survey.is_pinned = True
