@@ -7,6 +7,7 @@ import functools
 import operator
 import os
 import re
+import shlex
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
@@ -26,6 +27,8 @@ _DEFINES_A_TEST = re.compile(r"^[ \t]*+(?:async )?def test|^class (?:Test|\w+\(.
 _SET_ASIDE = re.compile(
     r"(?i)(examples?|benchmarks?|docs?|external)/|(.*/)?_?((third|3rd)[-_]?party|vendor(ed)?|manual)/"
 )
+# In an expression for -m, the words that leave out the tests for one GPU.
+_NOT_ON_A_GPU = re.compile(r"\bnot\s+(?P<mark>(?:(?:requires?|needs?)_)?(?:gpu|cuda|flashinfer)\w*)", re.IGNORECASE)
 # In the order in which pytest tries them. Each has its section, or for TOML the keys that lead to its table.
 _SETTINGS_FILES = (
     ("pytest.toml", "pytest"),
@@ -45,6 +48,13 @@ class PytestSettings:
     file_patterns: tuple[str, ...] = ("test_*.py", "*_test.py")
     test_paths: tuple[str, ...] = ()
     python_path: tuple[str, ...] = ()
+    marks: str = ""  # the expression of -m in `addopts`
+
+    @property
+    def marks_with_gpu_tests(self) -> str | None:
+        """An expression for -m that also takes the tests for a GPU, or None if `marks` does not leave those out."""
+        widened = _NOT_ON_A_GPU.sub(r"(\g<mark> or not \g<mark>)", self.marks)
+        return widened if widened != self.marks else None
 
     def is_test_file(self, path: Path) -> bool:
         """Whether pytest would collect this file from its folder."""
@@ -66,7 +76,12 @@ def read_pytest_settings() -> PytestSettings:
             table = _read_section(Path(name), section)
             break
     patterns = _words(table.get("python_files")) or PytestSettings.file_patterns
-    return PytestSettings(patterns, _words(table.get("testpaths")), _words(table.get("pythonpath")))
+    return PytestSettings(
+        file_patterns=patterns,
+        test_paths=_words(table.get("testpaths")),
+        python_path=_words(table.get("pythonpath")),
+        marks=_marks_in(table.get("addopts")),
+    )
 
 
 def tests_of_flashinfer(graph: ImportGraph, settings: PytestSettings) -> dict[Path, int]:
@@ -123,6 +138,19 @@ def _read_section(path: Path, section: str) -> dict[str, Any]:
     parser = configparser.ConfigParser(interpolation=None)
     parser.read_string(read_text(path))
     return dict(parser[section])
+
+
+def _marks_in(addopts: object) -> str:
+    """Return the value of the last -m among pytest's options."""
+    options = _words(addopts)
+    if isinstance(addopts, str):
+        with contextlib.suppress(ValueError):  # a quote that is never closed, of which pytest will tell
+            options = tuple(shlex.split(addopts))
+    marks = ""
+    for option, following in zip(options, (*options[1:], ""), strict=False):
+        if option.startswith("-m"):
+            marks = option.removeprefix("-m").removeprefix("=") or following
+    return marks
 
 
 def _words(value: object) -> tuple[str, ...]:

@@ -28,6 +28,7 @@ class TestSetup:
     project_to_install: Path | None  # the folder with its setup.py or pyproject.toml, if the source alone will not do
     may_skip_flashinfer: bool  # they import it only on first use, or under a condition
     has_namesakes: bool  # two files have one module name, which pytest's default way of importing refuses
+    marks: str | None  # for -m, if the project's own expression leaves out the tests for a GPU
 
 
 @dataclass

@@ -63,11 +63,13 @@ def _survey_tests(
 
     on_cpu = [test for test in chosen if test not in survey.obstacles or survey.obstacles[test].free_tests]
     on_several_gpus = [test for test, obstacle in survey.obstacles.items() if obstacle.needs_several_gpus]
-    maker = SetupMaker(graph, packaging, declared, all_tests, survey.obstacles)
+    maker = SetupMaker(graph, packaging, declared, all_tests, survey.obstacles, settings)
     survey.on_cpu = maker.setup_for(on_cpu, on_gpu=False)
     survey.on_one_gpu = maker.setup_for([test for test in chosen if test not in on_several_gpus], on_gpu=True)
     survey.on_several_gpus = maker.setup_for(on_several_gpus, on_gpu=True)
     _choose_python(survey, packaging)
+    if settings.marks and not settings.marks_with_gpu_tests:
+        survey.doubts.append(f"Whether -m {settings.marks!r} in pytest's addopts leaves out tests that should run.")
 
     modules = graph.outside_modules(graph.loaded_by(on_cpu, only_certain=True), only_certain=True)
     undeclared = sorted(filter(declared.is_undeclared, modules))

@@ -26,6 +26,7 @@ class SetupMaker:
     declared: DeclaredPackages
     all_tests: list[Path]  # also those that no stage runs
     obstacles: Mapping[Path, Obstacle]
+    settings: collection.PytestSettings
 
     def setup_for(self, tests: list[Path], *, on_gpu: bool) -> TestSetup | None:
         """Return the setup for these test files, or None if there are none."""
@@ -55,6 +56,7 @@ class SetupMaker:
             project_to_install=self.packaging.folder if needs_a_build else None,
             may_skip_flashinfer=FLASHINFER not in graph.outside_modules(certain, only_certain=True),
             has_namesakes=has_namesakes,
+            marks=self.settings.marks_with_gpu_tests,
         )
 
     def _suites(self, tests: list[Path], *, on_gpu: bool) -> list[Path]:

@@ -138,8 +138,13 @@ def _setup_lines(setup: TestSetup, python: str | None) -> Iterator[str]:
         yield f"  env: {{PYTHONPATH: {_scalar(':'.join(map(str, setup.python_path)))}}}"
     if setup.may_skip_flashinfer:
         yield "  flashinfer_optional: true  # the source does not show that these tests get as far as importing it"
+    pytest_args = []
     if setup.has_namesakes:
-        yield from _list_lines("pytest_args", ["--import-mode=importlib"])
+        pytest_args.append("--import-mode=importlib")
+    if setup.marks:
+        yield "  # The project's own -m would leave out its tests for a GPU."
+        pytest_args += ["-m", setup.marks]
+    yield from _list_lines("pytest_args", pytest_args)
     yield from _list_lines("suites", list(map(_suite_name, setup.suites)))
 
 

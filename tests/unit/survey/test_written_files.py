@@ -87,6 +87,25 @@ def test_pins_that_disagree_are_left_to_the_user_to_choose_from(init):
     assert check_project(None).errors == []
 
 
+def test_pins_that_disagree_in_subfolders_are_tested_once_one_is_chosen(init):
+    init({"a/requirements.txt": "flashinfer-python==0.6.0", "b/requirements.txt": "flashinfer-python==0.7.0"})
+    assert load_workflow("pre-merge", None).flashinfer == "pinned"
+
+
+@pytest.mark.parametrize(
+    ("addopts", "pytest_args"),
+    [
+        ('-q -m "not slow and not gpu"', ("-m", "not slow and (gpu or not gpu)")),
+        ("-m='not requires_cuda'", ("-m", "(requires_cuda or not requires_cuda)")),
+        ("-m 'not slow and not multi_gpu' --maxfail 1", ()),
+    ],
+)
+def test_the_projects_marks_do_not_keep_its_gpu_tests_out_of_the_stages(init, addopts, pytest_args):
+    init({"tests/test_it.py": USES_IT, "pytest.ini": f"[pytest]\naddopts = {addopts}"})
+    stages = {stage.name: stage for stage in load_workflow("pre-merge", None).stages}
+    assert stages["Tests"].pytest_args == stages["Tests-H100"].pytest_args == pytest_args
+
+
 def test_what_the_release_wrote_keeps_working_and_is_kept(survey):
     old_files = stored("init.json")
     found = survey(old_files | {name: text for name, text in ENGINE.items() if not name.startswith("suites")})
