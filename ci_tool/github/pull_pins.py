@@ -131,13 +131,15 @@ def untested_pin_changes(head: CommitFiles, base: CommitFiles, pin_file: str | N
         head_pins = _read_pins(head, pin_file, markers=None)
         base_pins = find_pins([pin_file], base.read, markers=None)
     else:
-        watched = [path for path in head.blobs if _may_hold_pins(path) or _is_build_file(path)]
+        watched = [path for path in head.blobs if _is_watched(path)]
         changed = [path for path in watched if head.differs(base, path)]
         if len(changed) > _MOST_FILES:
             yield f"over {_MOST_FILES} changed files could move FlashInfer. Set {_PIN_FILE_SETTING}"
             return
         pin_files = _usual_pin_files(head)
         for path in changed:
+            if _is_json_of_versions(path):
+                pin_files.append(path)
             if not _may_hold_pins(path):
                 yield from _new_version_in_build_file(path, head=head, base=base, version=version)
             elif _PACKAGE_MENTION.search(head.read(path) or ""):
@@ -230,6 +232,15 @@ def _further_pin_files(commit: CommitFiles) -> list[str]:
     if len(paths) > _MOST_FILES:
         return []
     return paths
+
+
+def _is_watched(path: str) -> bool:
+    return _may_hold_pins(path) or _is_build_file(path) or _is_json_of_versions(path)
+
+
+def _is_json_of_versions(path: str) -> bool:
+    """Whether the file is like docker/versions.json, where the name and the version may stand on different lines."""
+    return path.endswith(".json") and is_further_file(path)
 
 
 def _may_hold_pins(path: str) -> bool:

@@ -18,6 +18,10 @@ def commit(files):
     return CommitFiles(dict.fromkeys(files), files.get)
 
 
+def bake_default(version):
+    return {"docker/versions.json": f'{{"FLASHINFER_VERSION": {{\n"default": "{version}"}}}}'}
+
+
 def pyproject(requirement):
     return {"pyproject.toml": f'[project]\ndependencies = ["{requirement}"]'}
 
@@ -88,6 +92,8 @@ def test_a_wheel_is_never_guessed(files, pin_file, phrase):
         ({}, {"Makefile": "FLASHINFER_VERSION ?= v0.6.0"}, None, None),
         ({}, {"tox.ini": "deps = flashinfer-python>=0.7"}, None, "tox.ini:1"),
         ({}, {"docker/versions.json": '{"FLASHINFER_VERSION": "0.7.0"}'}, None, "docker/versions.json:1"),
+        (bake_default("0.6.0"), bake_default("0.7.0"), None, "docker/versions.json:2"),
+        (bake_default("0.5.0"), bake_default("0.6.0"), None, None),
         ({}, {".github/workflows/a.yml": "- run: pip install flashinfer-python==0.7.0"}, None, "a.yml:1"),
         ({}, {"a.yml": "backend: flashinfer\nflashinfer: true  # flashinfer-python==0.7.0"}, None, None),
         ({"Makefile": "FLASHINFER_VERSION = 0.5.0"}, {"Makefile": "a:\nFLASHINFER_VERSION = 0.5.0"}, None, None),
@@ -98,8 +104,8 @@ def test_moves_that_the_wheel_does_not_cover(base, change, pin_file, place):
     if place is None:
         assert reasons == []
     else:
-        [reason] = reasons
-        assert place in reason
+        assert reasons
+        assert all(place in reason for reason in reasons)
 
 
 @pytest.mark.parametrize(
