@@ -78,8 +78,8 @@ def points_at_the_wheel(failure: Failure) -> bool:
     return involves_flashinfer(failure.evidence, failure.frame, failure.stack or "")
 
 
-def facts(report: Report) -> list[FactLine]:
-    """Return the lines that stand under the verdict."""
+def facts(report: Report, *, most_conflicts: int | None = None) -> list[FactLine]:
+    """Return the lines that stand under the verdict. Conflicts past `most_conflicts` are only counted."""
     rows = []
     if report.error:
         rows += [FactLine("error", report.error.message), FactLine("next", report.error.hint)]
@@ -102,7 +102,10 @@ def facts(report: Report) -> list[FactLine]:
     rows += [FactLine("partly", reason) for reason in report.partial]
     waivers = [_describe_waiver(use, report) for use in report.waivers]
     rows += [FactLine("waiver", text) for text in waivers if text]
-    rows += [FactLine("conflict", conflict) for conflict in report.conflicts]
+    conflicts = report.conflicts[:most_conflicts]
+    rows += [FactLine("conflict", conflict) for conflict in conflicts]
+    if conflicts != report.conflicts:
+        rows.append(FactLine("conflict", f"and {len(report.conflicts) - len(conflicts)} more, which the report lists"))
     rows += [FactLine("warning", warning) for warning in report.warnings]
     return rows
 

@@ -13,6 +13,7 @@ from ci_tool.report.model import Bisection, BisectStep, Failure, Report, level_n
 from ci_tool.report.suggested_waiver import waiver_line
 
 _MOST_CAUSES = 5
+_MOST_CONFLICTS = 5
 _VERDICT_STYLES = {"pass": "bold green", "fail": "bold red", "error": "bold yellow"}
 _TEXT_COLUMN = 12  # where the text of a labelled row begins
 _NARROWEST_TEXT = 40
@@ -64,7 +65,7 @@ def show(report: Report, folder: Path | None) -> None:
     sentence = caveat(report)
     if sentence:
         screen.print(sentence)
-    screen.rows(summary.facts(report))
+    screen.rows(summary.facts(report, most_conflicts=_MOST_CONFLICTS))
 
     for failure in report.failures[:_MOST_CAUSES]:
         _show_cause(screen, failure, report)

@@ -68,7 +68,9 @@ def decide(report: Report, jobs: Sequence[JobStanding]) -> Decision:
     if reasons:
         raise CannotTest("; ".join(reason.message for reason in reasons), reasons[0].hint)
     if not report.counts["passed"] and not report.accepted_count:
-        warning = "No test passed: each one that ran is waived, or fails without the new wheel too."
+        # A merged report repeats the warning, beside the passes of other shards.
+        where = "".join(f" in {shard.name}" for shard in report.shards)
+        warning = f"No test passed{where}: each one that ran is waived, or fails without the new wheel too."
         return Decision(has_passed=True, warnings=(warning,))
     return Decision(has_passed=True, warnings=())
 

@@ -59,3 +59,12 @@ def test_a_short_line_keeps_the_caveat(levels, failed, ending):
     line = summary.one_line(Report(**merged_by_level(dict.fromkeys(levels, 1), failed)), 140)
     assert len(line) <= 140
     assert line.endswith(ending)
+
+
+@pytest.mark.parametrize(
+    ("most", "shown"),
+    [(None, ["a", "b", "c"]), (3, ["a", "b", "c"]), (1, ["a", "and 2 more, which the report lists"])],
+)
+def test_the_conflicts_that_have_no_room_are_counted(most, shown):
+    facts = summary.facts(Report(conflicts=["a", "b", "c"]), most_conflicts=most)
+    assert [text for label, text in facts if label == "conflict"] == shown

@@ -126,7 +126,7 @@ rules:
     unless: 'partially initialized'
     group_by: advice
     advice: '{name} does not exist in the installed version. Pin one that has it until the caller stops using it.'
-    upstream_advice: '{name} is gone from this wheel, and its callers will break. Report it to FlashInfer.'
+    upstream_advice: '{name} is gone from this wheel, or from a package that it needs. Report it to FlashInfer.'
     example: "AttributeError: 'BatchPrefillWithPagedKVCacheWrapper' object has no attribute 'end_forward'"
 
   - id: changed-keyword
