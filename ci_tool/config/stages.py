@@ -111,6 +111,8 @@ class WorkflowStage(BaseModel):
     level: LevelName | None = None  # see `demanded_level`
     gpu: Text | None = None  # a type, such as H100
     gpus: Annotated[int, Field(ge=1, le=1024)] = 1  # how many of them
+    # Whether a machine without a GPU runs it at `host` in the card's place. Otherwise it is left out there.
+    imitate: bool = Field(default=True, exclude_if=lambda imitates: imitates)
     arch: Annotated[Text, AfterValidator(_normalise_arch)] | None = None  # see `target_arch`
     runner: Strings = ()  # labels, in place of those from config.yaml
     container: Text | None = None  # the image of its job on GitHub
@@ -182,6 +184,7 @@ class WorkflowStage(BaseModel):
             "name": self.compile_stage_name,
             "level": "compile",
             "gpus": 1,
+            "imitate": True,
             # These two are about the machine with the GPU.
             "runner": (),
             "container_options": None,
@@ -216,6 +219,8 @@ class WorkflowStage(BaseModel):
             raise ValueError(f"{self.name} needs a GPU and names no type\nAdd one, such as `gpu: H100`.")
         if self.gpus > 1 and not self.needs_gpu:
             raise ValueError(f"{self.name} has several GPUs at level {self.level}\nRemove one of the two keys.")
+        if not self.imitate and (self.level or not self.gpu):
+            raise ValueError(f"{self.name} has imitate, which is for a stage with a gpu and no level\nRemove it.")
         if self.compile_first and not self.gpu:
             raise ValueError(f"{self.name} has compile_first, which is for a stage with a GPU\nRemove it.")
         if self.gpu and not self.target_arch:

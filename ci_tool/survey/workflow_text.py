@@ -106,7 +106,7 @@ def _stages(workflow: str, survey: ProjectSurvey) -> Iterator[list[str]]:
             "- &on-a-gpu",
             f"  name: {CPU_STAGE}-{first}",
             f"  gpu: {first}",
-            "  level: gpu",
+            "  imitate: false",
             *_setup_lines(survey.on_one_gpu, survey.python),
             *(f"- {{<<: *on-a-gpu, name: {CPU_STAGE}-{gpu}, gpu: {gpu}}}" for gpu in others),
         ]
@@ -115,7 +115,6 @@ def _stages(workflow: str, survey: ProjectSurvey) -> Iterator[list[str]]:
             f"- name: {CPU_STAGE}-{_SEVERAL_GPUS}-2_GPUs",
             f"  gpu: {_SEVERAL_GPUS}",
             "  gpus: 2",
-            "  level: gpu",
             *_setup_lines(survey.on_several_gpus, survey.python),
         ]
 

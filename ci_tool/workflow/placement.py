@@ -6,7 +6,7 @@ from typing import ClassVar, Protocol
 from ci_tool.base.arches import can_imitate
 from ci_tool.base.compilers import find_compiler
 from ci_tool.base.gpu_types import gpu_type_in
-from ci_tool.base.levels import EMULATE, GPU, LevelName
+from ci_tool.base.levels import EMULATE, LevelName
 from ci_tool.base.machine import Machine
 from ci_tool.config.settings import Settings, runner_key
 from ci_tool.config.stages import WorkflowStage
@@ -88,8 +88,7 @@ class OnThisMachine:
         cards = self.machine.gpus if level.on_gpu else ()
         if stage.gpus > max(len(cards), 1):  # one card can be imitated
             return f"it needs {stage.gpus} GPUs, and has {len(cards)} here"
-        # Under --level gpu the stage stays, so that the run tells what is wrong with the machine.
-        if stage.level == GPU.name and not self.level and not self.machine.auto_level.on_gpu:
+        if not stage.imitate and not self.level and not self.machine.auto_level.on_gpu:
             return "it needs a GPU, and this machine has none"
         wanted_model = gpu_type_in(stage.gpu or "")
         if wanted_model and cards and gpu_type_in(cards[0]) not in (None, wanted_model):

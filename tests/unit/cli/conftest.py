@@ -38,7 +38,7 @@ def started_runs(monkeypatch):
     """The runs that got past the command line. Each is interrupted at once."""
     runs = []
 
-    def start(request, _output, _progress, header=None):
+    def start(request, _output, _progress, header=None, **_):
         runs.append(StartedRun(request, header))
         raise KeyboardInterrupt
 

@@ -43,6 +43,8 @@ def test_only_text_that_needs_a_shell_gets_one(command, argv):
         ({"level": "gpu"}, "needs a GPU and names no type"),
         ({"gpu": "H100", "gpus": 2, "level": "host"}, "has several GPUs at level host"),
         ({"compile_first": True}, "for a stage with a GPU"),
+        ({"imitate": False}, "has imitate, which is for a stage with a gpu and no level"),
+        ({"imitate": False, "gpu": "H100", "level": "gpu"}, "has imitate"),
         ({"cuda": "12.8"}, "valid integer"),
         ({"cuda": 128}, "less than or equal to 99"),
         ({"container_cache": "a b"}, "is no Docker volume"),
