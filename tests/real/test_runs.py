@@ -292,6 +292,7 @@ def test_the_error_of_a_server_is_read_from_its_log(real_tool, real_wheel):
     assert (result.report["stages"][0]["recorder_reached"], result.report["kernel_launches"]) == (True, 1)
 
 
+@pytest.mark.slow
 def test_a_command_that_checks_values_needs_a_gpu(real_tool, real_wheel):
     real_tool.write("idioms.py", sample("cuda_idioms"))
     accuracy = "import idioms; idioms.test_needs_gpu_assert_close()"

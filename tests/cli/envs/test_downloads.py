@@ -130,6 +130,7 @@ def test_an_add_on_waits_for_its_turn_to_download(tool, race):
     assert WAITING in progress.partition("NVIDIA's wheels of CUDA")[2]
 
 
+@pytest.mark.slow
 def test_runs_whose_packages_are_cached_do_not_wait_for_a_download(run, race, tmp_path):
     run("--", "true").expect(0)
     race.start_leader()

@@ -64,6 +64,7 @@ def test_a_broken_torch_is_not_the_wheels_fault(run, mirror):
     run("--", *IMPORT, wheel=flashinfer(requires=["torch"])).expect(3, "torch cannot be imported", "libcudnn")
 
 
+@pytest.mark.slow
 def test_torch_follows_the_driver_unless_it_is_pinned(run, tool, mirror):
     mirror.publish(
         torch("2.16.0", "nvidia-cuda-runtime==13.2"),

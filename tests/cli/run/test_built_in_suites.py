@@ -60,6 +60,7 @@ def test_an_unproven_case_fails_only_if_the_baseline_passes_it(tool, wheels):
     assert f"--baseline {good}" in failure["repro"]
 
 
+@pytest.mark.slow
 def test_bisect_finds_the_wheel_that_broke_an_unproven_case(tool, index):
     tiny_suites.install_suites(tool, api=API.rpartition("def test_always_crashed")[0])
     values = enumerate(["1", "2", "2"], 1)

@@ -122,6 +122,7 @@ def test_a_baseline_that_needs_a_gpu_proves_nothing(run, tmp_path):
     assert not (result.out / "bug-report.md").exists()
 
 
+@pytest.mark.slow
 def test_a_timeout_on_the_emulator_is_not_given_to_upstream(run, tool, tmp_path):
     slow = wheel(fault="__import__('time').sleep(600)")
     options = ("--level", "emulate", "--suite", SCALE, "--test-timeout", "3", "--reruns", "0", "--retries", "0")
@@ -186,6 +187,7 @@ def test_bisect_takes_a_named_suite_to_the_emulator_if_host_shows_nothing(bisect
     assert steps == [("2", "host", "good"), ("2", "emulate", "bad"), ("1", "emulate", "good")]
 
 
+@pytest.mark.slow
 def test_bisect_finds_a_bad_address_and_skips_a_wheel_that_needs_a_gpu(tool, machine, index):
     faults = {"3": MEETS_A_LIMIT, "4": "raise RuntimeError('CUDA error: an illegal memory access was encountered')"}
     faulty = [wheel(name, fault=f"if level == 'emulate': {fault}") for name, fault in faults.items()]
@@ -195,6 +197,7 @@ def test_bisect_finds_a_bad_address_and_skips_a_wheel_that_needs_a_gpu(tool, mac
     assert (found["last_good"], found["untested"], found["first_bad"]) == ("2", ["3"], "4")
 
 
+@pytest.mark.slow
 def test_run_bisects_a_regression_of_the_smoke_stage(bisect):
     result = bisect("1122", "--baseline", "1", "--bisect", command="run").expect(1, "compared on an emulator")
     found = result.report["failures"][0]["bisection"]
@@ -212,6 +215,7 @@ def test_run_bisects_a_regression_of_the_smoke_stage(bisect):
         (["3 if arch else 1", "2", "2"], [], "gpu"),
     ],
 )
+@pytest.mark.slow
 def test_bisect_leaves_a_gpu_only_if_the_emulator_tells_the_ends_apart(bisect, tool, machine, values, good, level):
     machine.add_gpus()
     tool.write("site/sitecustomize.py", TORCH_ONLY_ON_THE_GPU.format(folder=str(tool.folder / "fake")))

@@ -20,6 +20,7 @@ def machine(tool):
     return Machine(tool)
 
 
+@pytest.mark.slow
 def test_a_new_nightly_reuses_what_the_cache_holds(machine, tool):
     result = machine.run("--arch", "8.0").expect(0, "passed at level compile (arch 8.0)", CAVEAT, "2 modules built, 0")
     assert [step["name"] for step in result.report["steps"]] == ["resolve", "install", "probe", "compile", "test"]
