@@ -61,7 +61,9 @@ def _reason(failure: Failure) -> str:
     else:
         subject = (failure.frame or "").partition(":")[0]
     # Other characters might be masked or rewritten on their way through a log.
-    subject = re.sub(r"[^\w./-]", "", subject, flags=re.ASCII)[-_LONGEST_SUBJECT:]
+    subject = re.sub(r"[^\w./-]", "", subject, flags=re.ASCII)
+    if len(subject) > _LONGEST_SUBJECT:  # a path that is cut in the middle would look like another
+        subject = subject.rpartition("/")[2][:_LONGEST_SUBJECT]
     if subject:
         return f"{failure.category} in {subject}"
     return failure.category

@@ -102,3 +102,11 @@ def test_both_parties_actions_stand_side_by_side(capsys, monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     terminal.show(report, None)
     assert f"{'Restore <it> | now.':<32} | Port it. See a.py:2.\n" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("frame", "subject"), [("app/layer.py:3", "app/layer.py"), (f"{'folder/' * 9}layer.py:3", "layer.py")]
+)
+def test_a_waivers_reason_names_a_whole_path_or_only_the_file(frame, subject):
+    cause = failure(cause=IDS[0], waiver_causes=IDS[:1], frame=frame)
+    assert waiver_line(cause, red_night(cause)).endswith(f"reason: api-break in {subject}}}")
