@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ci_tool.base.errors import NotPinned, UsageError
-from ci_tool.wheels.pins import survey_project
+from ci_tool.wheels.pins import survey_project, why_not_pinned
 from ci_tool.wheels.pins.includes import LoadedFile
 from ci_tool.wheels.pins.places import Place, Survey
-from ci_tool.wheels.pins.project import list_pins
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,10 @@ def read_project(path: Path, pin_file: str | None) -> Project:
         whole = survey_project(root)
         chosen = survey_project(root, only=os.path.relpath(deciding.parent.resolve() / deciding.name, root))
     if not chosen.places:
-        raise _no_pin(chosen, deciding)
+        raise NotPinned(
+            why_not_pinned(chosen, deciding),
+            "`bump` moves exact pins. Write flashinfer-python==VERSION, or name the file that has it with --project.",
+        )
     return Project(root, whole=whole, chosen=chosen, only_chosen_move=not path.is_dir())
 
 
@@ -70,13 +72,3 @@ def _root_above(file: Path) -> Path:
         if folder == Path.cwd() or (folder / ".git").exists():
             return folder
     return file.parent
-
-
-def _no_pin(survey: Survey, path: Path) -> NotPinned:
-    hint = "`bump` moves exact pins. Write flashinfer-python==VERSION, or name the file that has it with --project."
-    if survey.unreadable:
-        return NotPinned(f"cannot read a FlashInfer pin from {survey.unreadable[0]}", hint)
-    message = f"no exact FlashInfer pin in {path.absolute()}"
-    if survey.ranges:
-        message += f", only {list_pins(survey.ranges)}"
-    return NotPinned(message, hint)

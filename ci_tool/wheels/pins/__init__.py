@@ -21,6 +21,7 @@ from ci_tool.wheels.pins.disk import (
     read_pins,
     required_pin,
     survey_project,
+    why_not_pinned,
 )
 from ci_tool.wheels.pins.earlier import replaced_pin
 from ci_tool.wheels.pins.formats import is_further_file, is_project_file
@@ -49,4 +50,5 @@ __all__ = [
     "required_pin",
     "survey_project",
     "wheel_in",
+    "why_not_pinned",
 ]

@@ -92,12 +92,17 @@ def required_pin(pins: ProjectPins, project: Path) -> PinnedSpec:
     hint = "Pin it as flashinfer-python==VERSION, or name the file that pins it with --project."
     if pins.passed_over:
         raise NotPinned(f"the project's pins disagree: {list_pins([*pins.ranges, *pins.passed_over])}", hint)
-    if pins.unreadable:
-        raise NotPinned(f"cannot read a FlashInfer pin from {pins.unreadable[0]}", hint)
+    raise NotPinned(why_not_pinned(pins, project), hint)
+
+
+def why_not_pinned(found: ProjectPins | Survey, project: Path) -> str:
+    """Say what a project that has no exact pin has instead."""
+    if found.unreadable:
+        return f"cannot read a FlashInfer pin from {found.unreadable[0]}"
     message = f"no exact FlashInfer pin in {project.absolute()}"
-    if pins.ranges:
-        message += f", only {list_pins(pins.ranges)}"
-    raise NotPinned(message, hint)
+    if found.ranges:
+        message += f", only {list_pins(found.ranges)}"
+    return message
 
 
 def read_pins(path: Path) -> list[Pin]:
