@@ -5,8 +5,8 @@ import re
 from ci_tool.base.errors import CannotTest, UsageError
 
 # pytest's words may hold all that a test's id does, except spaces.
-_TOKEN = re.compile(r"[\w:+.\[\]\\/-]+|\S")
 _WORD = re.compile(r"[\w:+.\[\]\\/-]+")
+_TOKEN = re.compile(rf"{_WORD.pattern}|\S")
 
 
 class NoTestMatches(CannotTest):
